@@ -1,0 +1,103 @@
+// Package plane is the contract between a node and a way of running machines.
+// Package planetest holds every implementation to it.
+package plane
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"os"
+
+	"github.com/numinous-sandbox/numinous/internal/history"
+)
+
+// Every machine has the same addresses, so a fork keeps its parent's. No two
+// machines share a link.
+var (
+	GuestAddr   = netip.MustParsePrefix("198.18.0.2/30")
+	GatewayAddr = netip.MustParseAddr("198.18.0.1") // also the name server
+)
+
+// MTU is the largest IP packet on a machine's link.
+const MTU = 65000
+
+// ErrOutOfMemory ends a machine that outgrew its memory faster than its
+// processes could be killed.
+var ErrOutOfMemory = errors.New("the machine ran out of memory")
+
+// ErrIncompatible refuses a checkpoint whose memory needs another runtime or CPU.
+var ErrIncompatible = errors.New("the checkpoint cannot run on this host")
+
+// Shape is what a machine may use, and what it sees. It may differ from the
+// shape that its checkpoint was taken with.
+type Shape struct {
+	VCPU      int
+	Memory    int64 // bytes
+	Disk      int64 // bytes, beyond those of the image
+	Processes int   // threads count too
+}
+
+// MaxVCPU bounds Shape.VCPU.
+const MaxVCPU = 64
+
+// Spec describes a machine to start.
+type Spec struct {
+	Shape Shape
+	// From is restored exactly if it has memory. Otherwise its disk is booted.
+	// Its packs are retained while Start runs; after that the machine holds them.
+	From *history.Manifest
+	// OnOOM is told the name of each process that is killed for lack of memory,
+	// before that process dies. It may be nil, and must not block.
+	OnOOM func(process string)
+}
+
+// Plane starts machines.
+type Plane interface {
+	// Start returns a running machine. The context bounds the start alone. A
+	// damaged checkpoint is refused with pack.ErrDamaged.
+	Start(ctx context.Context, spec Spec) (Machine, error)
+	// Close frees what the plane keeps ready. Its machines were destroyed first.
+	Close() error
+}
+
+// CheckpointOptions selects what a checkpoint holds.
+type CheckpointOptions struct {
+	// DiskOnly, unless empty, is the reason to leave memory out.
+	DiskOnly string
+}
+
+// Machine is one running guest. Its methods are safe for concurrent use.
+type Machine interface {
+	// Dial opens a stream to the guest's agent. Streams last through
+	// checkpoints and pauses. In a restored copy the agent finds them reset.
+	Dial(ctx context.Context) (net.Conn, error)
+	// Link is the host's end of the machine's only network interface: a
+	// non-blocking socket with one IP packet to a message. Destroy closes it.
+	Link() *os.File
+
+	// Pause stops the guest until Resume. They do not nest.
+	Pause(ctx context.Context) error
+	Resume(ctx context.Context) error
+	// Checkpoint stores what has changed and returns once that is durable. It
+	// leaves the machine as it was, running or paused, even if it fails.
+	Checkpoint(ctx context.Context, opts CheckpointOptions) (*history.Manifest, error)
+
+	// Done is closed when the machine has stopped for good. Err then says why,
+	// or is nil after Destroy. A machine that died must still be destroyed.
+	Done() <-chan struct{}
+	Err() error
+	// Destroy ends the machine, then looks for anything left of it. It may be
+	// called again, and looks again.
+	Destroy(ctx context.Context) (Residue, error)
+}
+
+// Residue lists what is left of a destroyed machine on the host.
+type Residue struct {
+	Processes []int
+	Mounts    []string
+	Cgroups   []string
+}
+
+// Empty reports whether nothing was found.
+func (r Residue) Empty() bool { return len(r.Processes)+len(r.Mounts)+len(r.Cgroups) == 0 }
