@@ -1,0 +1,178 @@
+package api
+
+import "time"
+
+// State is where a sandbox is in its life.
+type State string
+
+// The states of a sandbox.
+const (
+	Creating   State = "creating"
+	Running    State = "running"
+	Suspended  State = "suspended"
+	Failed     State = "failed"
+	Terminated State = "terminated"
+)
+
+// Ended reports whether a sandbox in state s will never run again.
+func (s State) Ended() bool { return s == Failed || s == Terminated }
+
+// Start says how a sandbox's machine came to run.
+type Start string
+
+// The ways to start, fastest first.
+const (
+	Pooled   Start = "pooled"   // a paused copy was waiting
+	Restored Start = "restored" // from a checkpoint's memory
+	Booted   Start = "booted"   // from a disk alone
+)
+
+// The egress policies.
+const (
+	EgressAllow     = "allow"
+	EgressDeny      = "deny"
+	EgressAllowlist = "allowlist"
+)
+
+// Sandbox answers GET S and every route that changes a sandbox's state. POST
+// S/suspend and POST S/resume take an empty object. DELETE S may be repeated.
+type Sandbox struct {
+	ID      string `json:"id"`
+	State   State  `json:"state" enum:"creating,running,suspended,failed,terminated"`
+	Cause   Cause  `json:"cause,omitempty" doc:"Why it ended, unless its owner destroyed it."`
+	Message string `json:"message,omitempty" doc:"What to do about the cause."`
+	Start   Start  `json:"start,omitempty" enum:"pooled,restored,booted" doc:"How its machine was last started."`
+
+	TemplateID string `json:"template_id,omitempty"`
+	Image      string `json:"image,omitempty"`
+	ParentID   string `json:"parent_id,omitempty" doc:"The sandbox that it was forked from."`
+	SnapshotID string `json:"snapshot_id,omitempty" doc:"The snapshot that it was forked from."`
+
+	Plane        string            `json:"plane"`
+	VCPU         int               `json:"vcpu"`
+	MemGiB       float64           `json:"mem_gib"`
+	DiskGiB      float64           `json:"disk_gib"`
+	MaxProcesses int               `json:"max_processes"`
+	Network      Network           `json:"network"`
+	Labels       map[string]string `json:"labels"`
+
+	CreatedAt time.Time `json:"created_at"`
+	ExpiresAt time.Time `json:"expires_at"`
+	EndedAt   time.Time `json:"ended_at,omitzero"`
+
+	TeardownProof *TeardownProof `json:"teardown_proof,omitempty" doc:"Always present in the answer to DELETE."`
+}
+
+// TeardownProof is what a search of the host found after a sandbox ended.
+type TeardownProof struct {
+	VerifiedAbsent bool      `json:"verified_absent" doc:"Nothing of the sandbox was found."`
+	CheckedAt      time.Time `json:"checked_at"`
+	Processes      int       `json:"processes" doc:"How many of its processes remain."`
+	Mounts         int       `json:"mounts" doc:"How many of its mounts remain."`
+	Cgroups        int       `json:"cgroups" doc:"How many of its cgroups remain."`
+}
+
+// Network is a sandbox's egress policy.
+type Network struct {
+	Egress string   `json:"egress,omitempty" enum:"allow,deny,allowlist" doc:"Default allow. allowlist is not supported."`
+	Allow  []string `json:"allow,omitempty" maxItems:"1024" doc:"Not supported unless empty."`
+}
+
+// VolumeMount attaches a volume to a sandbox.
+type VolumeMount struct {
+	VolumeID  string `json:"volume_id"`
+	MountPath string `json:"mount_path"`
+}
+
+// CreateSandbox is the body of POST /sandboxes, which answers a [Sandbox].
+// It names a template or an image.
+type CreateSandbox struct {
+	TemplateID string `json:"template_id,omitempty" maxLength:"128" doc:"A template's id, or a name, which means the newest ready template of that name."`
+	Image      string `json:"image,omitempty" maxLength:"512" doc:"An imported image's name, or a reference in an OCI registry."`
+	Entrypoint bool   `json:"entrypoint,omitempty" doc:"Run the image's ENTRYPOINT and CMD, as the sandbox's first async exec."`
+
+	VCPU         int     `json:"vcpu,omitempty" minimum:"1" maximum:"64" doc:"Default 2."`
+	MemGiB       float64 `json:"mem_gib,omitempty" minimum:"0.0625" maximum:"1024" doc:"Default 4."`
+	DiskGiB      float64 `json:"disk_gib,omitempty" exclusiveMinimum:"0" maximum:"16384" doc:"What it may write beyond its image."`
+	MaxProcesses int     `json:"max_processes,omitempty" minimum:"16" maximum:"65536" doc:"Threads count too."`
+	Plane        string  `json:"plane,omitempty" enum:"auto,gvisor,docker,microvm,firecracker" doc:"docker means gvisor. microvm and firecracker are not supported."`
+
+	TTLSeconds  int               `json:"ttl_seconds,omitempty" minimum:"0" maximum:"31536000" doc:"The server ends the sandbox after this long. 0 is the server's default."`
+	LaunchToken string            `json:"launch_token,omitempty" maxLength:"256" doc:"Requests of one org with the same token make one sandbox."`
+	Labels      map[string]string `json:"labels,omitempty" maxProperties:"128"`
+	Env         map[string]string `json:"env,omitempty" maxProperties:"1024" doc:"Overrides the image's environment."`
+	Network     Network           `json:"network,omitzero"`
+	Wait        *bool             `json:"wait,omitempty" doc:"If false, answer at once, in state creating."`
+
+	RunMode                string        `json:"run_mode,omitempty" doc:"Not supported."`
+	ROMID                  string        `json:"rom_id,omitempty" doc:"Not supported."`
+	Volumes                []VolumeMount `json:"volumes,omitempty" doc:"Not supported unless empty."`
+	AutoSuspendIdleSeconds int           `json:"auto_suspend_idle_seconds,omitempty" minimum:"0" doc:"Not supported unless 0."`
+	InferenceSleep         bool          `json:"inference_sleep,omitempty" doc:"Not supported unless false."`
+	SnapshotPolicy         string        `json:"snapshot_policy,omitempty" enum:"auto,continuous,per_tool,per_exec,manual,off" doc:"Policies that take snapshots unasked are not supported."`
+	SnapshotRetention      *int          `json:"snapshot_retention,omitempty" minimum:"0" doc:"Not supported."`
+	SnapshotTTLSeconds     *int          `json:"snapshot_ttl_seconds,omitempty" minimum:"0" doc:"Not supported."`
+	MemoryTTLSeconds       *int          `json:"memory_ttl_seconds,omitempty" minimum:"0" doc:"Not supported."`
+	Retention              string        `json:"retention,omitempty" enum:"default,memory_7d,7d,30d,forever" doc:"Not supported."`
+	ModelSpendPauseUSD     *float64      `json:"model_spend_pause_usd,omitempty" minimum:"0" doc:"Not supported."`
+	WaitForSlotSec         int           `json:"wait_for_slot_sec,omitempty" minimum:"0" doc:"Not supported unless 0."`
+	GPU                    int           `json:"gpu,omitempty" minimum:"0" maximum:"8" doc:"Not supported unless 0."`
+	GPUType                string        `json:"gpu_type,omitempty" doc:"Not supported."`
+	GPUMode                string        `json:"gpu_mode,omitempty" enum:"shared,dedicated" doc:"Not supported."`
+	GPUMaxHr               *float64      `json:"gpu_max_hr,omitempty" minimum:"0" doc:"Not supported."`
+	GPUFraction            *float64      `json:"gpu_fraction,omitempty" minimum:"0" maximum:"1" doc:"Not supported."`
+	GPUOversubscribe       bool          `json:"gpu_oversubscribe,omitempty" doc:"Not supported unless false."`
+}
+
+// CreateBatch is the body of POST /sandboxes/batch, which answers a [List] of
+// [BatchItem] in the same order, without waiting for any sandbox to run.
+type CreateBatch struct {
+	Items []CreateSandbox `json:"items" minItems:"1" maxItems:"500"`
+}
+
+// BatchItem is a new sandbox, or the reason why there is none.
+type BatchItem struct {
+	OK      bool     `json:"ok"`
+	Sandbox *Sandbox `json:"sandbox,omitempty"`
+
+	Status    int    `json:"status,omitempty"`
+	Cause     Cause  `json:"cause,omitempty"`
+	Message   string `json:"message,omitempty"`
+	Retryable bool   `json:"retryable,omitempty"`
+}
+
+// SandboxQuery filters GET /sandboxes, which lists the newest first. With a
+// limit the answer is a [Page]; without, a bare array of all.
+type SandboxQuery struct {
+	Labels []string `query:"label,explode" maxItems:"32" doc:"key:value. A sandbox must match all."`
+	State  State    `query:"state" enum:"creating,running,suspended,failed,terminated"`
+	Limit  int      `query:"limit" minimum:"1" maximum:"200"`
+	Offset int      `query:"offset" minimum:"0"`
+}
+
+// WaitQuery is the query of GET S/wait. The answer is the [Sandbox] once it is
+// in that state or has ended, or as it is when the time is up.
+type WaitQuery struct {
+	Until      State   `query:"until" enum:"running,suspended,failed,terminated" doc:"Default: any state but creating."`
+	TimeoutSec float64 `query:"timeout_sec" default:"30" minimum:"0" maximum:"600"`
+}
+
+// PatchLabels is the body of PATCH S/labels, which works in any state and
+// answers [SandboxLabels].
+type PatchLabels struct {
+	Labels map[string]*string `json:"labels" maxProperties:"128" doc:"Merged into the labels. null deletes one."`
+}
+
+// SandboxLabels is all the labels of a sandbox.
+type SandboxLabels struct {
+	ID     string            `json:"id"`
+	Labels map[string]string `json:"labels"`
+}
+
+// Event is something that happened to a sandbox. GET S/events answers a bare
+// array of them, oldest first.
+type Event struct {
+	At     time.Time      `json:"at"`
+	Kind   string         `json:"kind"`
+	Detail map[string]any `json:"detail"`
+}
