@@ -1,0 +1,157 @@
+package disk
+
+import (
+	"archive/tar"
+	"fmt"
+	"io"
+	"path"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/numinous-sandbox/numinous/internal/pack"
+)
+
+const (
+	// MaxTarHoles bounds the zeros that sparse files may add to an archive,
+	// since a guest makes a terabyte of them with one call.
+	MaxTarHoles = 16 << 30
+	maxTarPath  = 16 << 10
+)
+
+var tarTypes = map[uint32]byte{
+	syscall.S_IFREG: tar.TypeReg, syscall.S_IFDIR: tar.TypeDir, syscall.S_IFLNK: tar.TypeSymlink,
+	syscall.S_IFCHR: tar.TypeChar, syscall.S_IFBLK: tar.TypeBlock, syscall.S_IFIFO: tar.TypeFifo,
+}
+
+// WriteTar writes what is at name as a tar archive, under its base name. As
+// with tar(1), a symbolic link is followed only if a slash comes after it, and
+// sockets are left out. Too many holes give EFBIG.
+func (fs *FS) WriteTar(w io.Writer, name string) error {
+	a, err := fs.Resolve(name, false)
+	if err != nil {
+		return err
+	}
+	base := path.Base(name)
+	if !validName(base) {
+		base = "."
+	}
+	x := archiver{fs: fs, tar: tar.NewWriter(w), seen: map[Ino]string{}, buf: make([]byte, 256<<10)}
+	if err := x.add(base, a); err != nil {
+		return err
+	}
+	return x.tar.Close()
+}
+
+type archiver struct {
+	fs    *FS
+	tar   *tar.Writer
+	seen  map[Ino]string // directories, and files with several names
+	holes int64
+	buf   []byte
+}
+
+func (x *archiver) add(name string, a Attr) error {
+	h, err := x.header(name, a)
+	if h == nil {
+		return err
+	}
+	if err := x.tar.WriteHeader(h); err != nil {
+		return err
+	}
+	if a.IsDir() {
+		return x.addChildren(name, a.Ino)
+	}
+	for off := int64(0); off < h.Size; off += int64(len(x.buf)) {
+		b := x.buf[:min(h.Size-off, int64(len(x.buf)))]
+		if err := x.fs.ReadAt(a.Ino, b, off); err != nil {
+			return err
+		}
+		if _, err := x.tar.Write(b); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (x *archiver) addChildren(name string, dir Ino) error {
+	for after := ""; ; {
+		entries, err := x.fs.ReadDir(dir, after, 256)
+		if err != nil || len(entries) == 0 {
+			return err
+		}
+		for _, e := range entries {
+			if !validName(e.Name) || e.Name <= after {
+				return fmt.Errorf("%w: bad name in %q", pack.ErrDamaged, name)
+			}
+			a, err := x.fs.Stat(e.Ino)
+			if err != nil {
+				return err
+			}
+			if err := x.add(name+"/"+e.Name, a); err != nil {
+				return err
+			}
+			after = e.Name
+		}
+	}
+}
+
+// header returns nil for a file that tar cannot hold.
+func (x *archiver) header(name string, a Attr) (*tar.Header, error) {
+	flag, ok := tarTypes[a.Type()]
+	if !ok {
+		return nil, nil
+	}
+	if len(name) > maxTarPath {
+		return nil, syscall.ENAMETOOLONG
+	}
+	h := &tar.Header{
+		Format: tar.FormatPAX, Typeflag: flag, Name: name, Mode: int64(a.Mode & 0o7777), Uid: int(a.UID), Gid: int(a.GID),
+		ModTime: time.Unix(0, a.Mtime).Truncate(time.Second), Devmajor: int64(a.Major), Devminor: int64(a.Minor),
+	}
+	if first, ok := x.seen[a.Ino]; ok && a.IsDir() {
+		return nil, fmt.Errorf("%w: directory %q has two names", pack.ErrDamaged, first)
+	} else if ok {
+		h.Typeflag, h.Linkname = tar.TypeLink, first
+		return h, nil
+	}
+	if a.IsDir() || a.Nlink > 1 {
+		x.seen[a.Ino] = name
+	}
+
+	var err error
+	switch flag {
+	case tar.TypeDir:
+		h.Name += "/"
+	case tar.TypeSymlink:
+		if h.Linkname, err = x.fs.Readlink(a.Ino); err != nil {
+			return nil, err
+		}
+	case tar.TypeReg:
+		if x.holes += max(a.Size-a.Allocated, 0); x.holes > MaxTarHoles || a.Size > MaxFileSize {
+			return nil, syscall.EFBIG
+		}
+		h.Size = a.Size
+	}
+	if h.PAXRecords, err = x.xattrs(a.Ino); err != nil {
+		return nil, err
+	}
+	return h, nil
+}
+
+func (x *archiver) xattrs(ino Ino) (map[string]string, error) {
+	names, err := x.fs.Xattrs(ino)
+	if err != nil || len(names) == 0 {
+		return nil, err
+	}
+	records := make(map[string]string, len(names))
+	for _, name := range names {
+		if records["SCHILY.xattr."+paxName.Replace(name)], err = x.fs.Xattr(ino, name); err != nil {
+			return nil, err
+		}
+	}
+	return records, nil
+}
+
+// paxName escapes the name of an extended attribute as GNU tar does.
+var paxName = strings.NewReplacer("%", "%25", "=", "%3D")

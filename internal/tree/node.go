@@ -1,0 +1,176 @@
+package tree
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/numinous-sandbox/numinous/internal/pack"
+)
+
+const (
+	// targetSize is small because a checkpoint stores each touched node whole.
+	targetSize = 3 << 10
+	// maxStored is generous: a node that outgrows targetSize splits once for each Put.
+	maxStored = 16 * MaxEntry
+	maxLevel  = 32
+	refSize   = 24
+)
+
+var errMalformed = fmt.Errorf("%w: malformed tree node", pack.ErrDamaged)
+
+// A node is stored as its level, then each key and value behind its length as
+// a uvarint. An inner node's values are refs.
+type node struct {
+	level uint8    // 0 is a leaf
+	keys  []string // in an inner node, the least key that each child may hold; the first is unused
+	vals  []string // of a leaf
+	kids  []link   // of an inner node
+	size  int      // about the stored length
+}
+
+// route returns the child whose range holds key.
+func (n *node) route(key string) int {
+	i, found := slices.BinarySearch(n.keys[1:], key)
+	if found {
+		i++
+	}
+	return i
+}
+
+func (n *node) entrySize(i int) int {
+	if n.level > 0 {
+		return len(n.keys[i]) + refSize + 2
+	}
+	return len(n.keys[i]) + len(n.vals[i]) + 2
+}
+
+func (n *node) full() bool { return n.size > targetSize && len(n.keys) > 3 }
+
+func (n *node) set(key, val string) {
+	i, found := slices.BinarySearch(n.keys, key)
+	if found {
+		n.size -= n.entrySize(i)
+		n.vals[i] = val
+	} else {
+		n.keys, n.vals = slices.Insert(n.keys, i, key), slices.Insert(n.vals, i, val)
+	}
+	n.size += n.entrySize(i)
+}
+
+func (n *node) remove(i int) {
+	n.size -= n.entrySize(i)
+	n.keys = slices.Delete(n.keys, i, i+1)
+	if n.level > 0 {
+		n.kids = slices.Delete(n.kids, i, i+1)
+	} else {
+		n.vals = slices.Delete(n.vals, i, i+1)
+	}
+}
+
+// splitChild moves the upper half of the i'th child, by size, to a new sibling.
+func (n *node) splitChild(i int) {
+	left := n.kids[i].node
+	right := &node{level: left.level}
+	at := len(left.keys)
+	for at > 1 && right.size < left.size/2 {
+		at--
+		right.size += left.entrySize(at)
+	}
+	left.size -= right.size
+	left.keys, right.keys = cut(left.keys, at)
+	if left.level > 0 {
+		left.kids, right.kids = cut(left.kids, at)
+	} else {
+		left.vals, right.vals = cut(left.vals, at)
+	}
+	n.keys = slices.Insert(n.keys, i+1, right.keys[0])
+	n.kids = slices.Insert(n.kids, i+1, link{node: right})
+	n.size += n.entrySize(i + 1)
+}
+
+func cut[T any](s []T, at int) (left, right []T) {
+	right = slices.Clone(s[at:])
+	return slices.Delete(s, at, len(s)), right
+}
+
+// checkChild refuses a child that would make a walk loop or repeat itself.
+func (n *node) checkChild(i int, c *node) error {
+	keys := c.ordered()
+	if c.level != n.level-1 || len(keys) > 0 &&
+		(i > 0 && keys[0] < n.keys[i] || i+1 < len(n.keys) && keys[len(keys)-1] >= n.keys[i+1]) {
+		return errMalformed
+	}
+	return nil
+}
+
+// ordered returns the keys that lookups compare.
+func (n *node) ordered() []string {
+	if n.level > 0 {
+		return n.keys[1:]
+	}
+	return n.keys
+}
+
+func (n *node) encode(b []byte) []byte {
+	b = append(b, n.level)
+	for i, key := range n.keys {
+		b = appendField(b, key)
+		if n.level == 0 {
+			b = appendField(b, n.vals[i])
+			continue
+		}
+		ref := n.kids[i].ref
+		b = binary.LittleEndian.AppendUint64(append(b, refSize), uint64(ref.Pack))
+		b = binary.LittleEndian.AppendUint64(b, uint64(ref.Off))
+		b = binary.LittleEndian.AppendUint32(b, ref.Len)
+		b = binary.LittleEndian.AppendUint32(b, ref.Sum)
+	}
+	return b
+}
+
+func appendField(b []byte, s string) []byte {
+	return append(binary.AppendUvarint(b, uint64(len(s))), s...)
+}
+
+func decode(b []byte) (*node, error) {
+	if len(b) < 2 || b[0] > maxLevel {
+		return nil, errMalformed
+	}
+	n := &node{level: b[0]}
+	text, pos, ok := string(b), 1, true // every key and value shares text's one allocation
+	field := func() string {
+		length, width := binary.Uvarint(b[pos:])
+		if ok = ok && width > 0 && length <= uint64(len(b)-pos-width); !ok {
+			return ""
+		}
+		pos += width + int(length)
+		return text[pos-int(length) : pos]
+	}
+	for pos < len(b) {
+		key, val := field(), field()
+		if !ok || n.level > 0 && len(val) != refSize {
+			return nil, errMalformed
+		}
+		n.keys = append(n.keys, key)
+		if n.level == 0 {
+			n.vals = append(n.vals, val)
+		} else if ref := decodeRef(b[pos-refSize:]); ref.Pack != 0 {
+			n.kids = append(n.kids, link{ref: ref})
+		} else {
+			return nil, errMalformed
+		}
+		n.size += n.entrySize(len(n.keys) - 1)
+	}
+	for keys := n.ordered(); len(keys) > 1; keys = keys[1:] {
+		if keys[0] >= keys[1] {
+			return nil, errMalformed
+		}
+	}
+	return n, nil
+}
+
+func decodeRef(b []byte) pack.Ref {
+	le := binary.LittleEndian
+	return pack.Ref{Pack: pack.ID(le.Uint64(b)), Off: int64(le.Uint64(b[8:])), Len: le.Uint32(b[16:]), Sum: le.Uint32(b[20:])}
+}

@@ -1,0 +1,240 @@
+// Package tree is an ordered map stored in packs: a copy-on-write B+tree.
+// Opening one reads nothing, and flushing one writes only the nodes that
+// changed, so neither cost grows with the size of the map.
+//
+// Stored nodes may come from an untrusted sandbox, and are checked as they load.
+// The first failure to load one is sticky: later calls do nothing, and Err
+// and Flush report it.
+package tree
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/numinous-sandbox/numinous/internal/pack"
+)
+
+// MaxEntry bounds the length of a key plus its value.
+const MaxEntry = 66 << 10
+
+// cachedNodes is how many nodes may be loaded before the unchanged ones are dropped.
+const cachedNodes = 8192
+
+// Tree is not safe for concurrent use.
+type Tree struct {
+	packs  *pack.Reader
+	root   link
+	loaded int
+	err    error
+}
+
+// A link is stored, loaded or both. It has no ref while its node has changes.
+type link struct {
+	ref  pack.Ref
+	node *node
+}
+
+// Open returns the tree whose root is at ref. The zero ref is an empty tree.
+func Open(packs *pack.Reader, ref pack.Ref) *Tree {
+	t := &Tree{packs: packs, root: link{ref: ref}}
+	if ref.Pack == 0 {
+		t.root.node = &node{}
+	}
+	return t
+}
+
+// Err returns the first error met while loading a node.
+func (t *Tree) Err() error { return t.err }
+
+// Get returns the value of key.
+func (t *Tree) Get(key string) (string, bool) {
+	n := t.top()
+	for n != nil && n.level > 0 {
+		n = t.child(n, n.route(key))
+	}
+	if n == nil {
+		return "", false
+	}
+	i, ok := slices.BinarySearch(n.keys, key)
+	if !ok {
+		return "", false
+	}
+	return n.vals[i], true
+}
+
+// From yields the entries at and after key, in order. The tree must not change meanwhile.
+func (t *Tree) From(key string) iter.Seq2[string, string] {
+	return func(yield func(string, string) bool) { t.ascend(t.top(), key, yield) }
+}
+
+func (t *Tree) ascend(n *node, from string, yield func(string, string) bool) bool {
+	if n == nil {
+		return false
+	}
+	if n.level > 0 {
+		for i := n.route(from); i < len(n.kids); i++ {
+			if !t.ascend(t.child(n, i), from, yield) {
+				return false
+			}
+		}
+		return true
+	}
+	first, _ := slices.BinarySearch(n.keys, from)
+	for i := first; i < len(n.keys); i++ {
+		if !yield(n.keys[i], n.vals[i]) {
+			return false
+		}
+	}
+	return true
+}
+
+// Put sets the value of key.
+func (t *Tree) Put(key, val string) {
+	n := t.top()
+	if n == nil {
+		return
+	}
+	t.put(n, key, val)
+	t.root.ref = pack.Ref{}
+	if n.full() {
+		n = &node{level: n.level + 1, keys: []string{""}, kids: []link{t.root}}
+		n.splitChild(0)
+		t.root = link{node: n}
+	}
+}
+
+func (t *Tree) put(n *node, key, val string) {
+	if n.level == 0 {
+		n.set(key, val)
+		return
+	}
+	i := n.route(key)
+	c := t.child(n, i)
+	if c == nil {
+		return
+	}
+	n.kids[i].ref = pack.Ref{}
+	if t.put(c, key, val); c.full() {
+		n.splitChild(i)
+	}
+}
+
+// Delete removes key, if it is there. Nodes go when they are empty and are
+// never merged, which would rewrite neighbours that checkpoints could share.
+func (t *Tree) Delete(key string) {
+	if n := t.top(); n != nil && t.delete(n, key) {
+		t.root.ref = pack.Ref{}
+		if len(n.keys) == 0 {
+			t.root.node = &node{}
+		}
+	}
+}
+
+func (t *Tree) delete(n *node, key string) bool {
+	if n.level == 0 {
+		i, ok := slices.BinarySearch(n.keys, key)
+		if ok {
+			n.remove(i)
+		}
+		return ok
+	}
+	i := n.route(key)
+	c := t.child(n, i)
+	if c == nil || !t.delete(c, key) {
+		return false
+	}
+	n.kids[i].ref = pack.Ref{}
+	if len(c.keys) == 0 {
+		n.remove(i)
+	}
+	return true
+}
+
+// Flush passes the changed nodes to write, to be stored in pack id at off, and
+// returns the new root. If write fails they stay changed.
+func (t *Tree) Flush(id pack.ID, off int64, write func([]byte) error) (pack.Ref, error) {
+	if t.err != nil || t.root.ref.Pack != 0 || len(t.root.node.keys) == 0 {
+		return t.root.ref, t.err
+	}
+	var (
+		buf     []byte
+		flushed []*link
+		flush   func(*link)
+	)
+	flush = func(l *link) {
+		if l.ref.Pack != 0 {
+			return
+		}
+		for i := range l.node.kids {
+			flush(&l.node.kids[i])
+		}
+		start := len(buf)
+		buf = l.node.encode(buf)
+		l.ref = pack.NewRef(id, off+int64(start), buf[start:])
+		flushed = append(flushed, l)
+	}
+	flush(&t.root)
+	if err := write(buf); err != nil {
+		for _, l := range flushed {
+			l.ref = pack.Ref{}
+		}
+		return pack.Ref{}, err
+	}
+	t.loaded += len(flushed)
+	return t.root.ref, nil
+}
+
+// top returns the root node, or nil after an error.
+func (t *Tree) top() *node {
+	if t.loaded > cachedNodes {
+		t.root.unload()
+		t.loaded = 0
+	}
+	if t.err == nil && t.root.node == nil {
+		t.root.node, t.err = t.load(t.root.ref)
+	}
+	if t.err != nil {
+		return nil
+	}
+	return t.root.node
+}
+
+// child returns n's i'th child, or nil after an error.
+func (t *Tree) child(n *node, i int) *node {
+	l := &n.kids[i]
+	if l.node == nil {
+		c, err := t.load(l.ref)
+		if err == nil {
+			err = n.checkChild(i, c)
+		}
+		if err != nil {
+			t.err = err
+			return nil
+		}
+		l.node = c
+	}
+	return l.node
+}
+
+func (t *Tree) load(ref pack.Ref) (*node, error) {
+	if ref.Len > maxStored {
+		return nil, errMalformed
+	}
+	b, err := t.packs.Read(ref)
+	if err != nil {
+		return nil, err
+	}
+	t.loaded++
+	return decode(b)
+}
+
+// unload forgets every node beneath l that can be read back.
+func (l *link) unload() {
+	if l.ref.Pack != 0 {
+		l.node = nil
+		return
+	}
+	for i := range l.node.kids {
+		l.node.kids[i].unload()
+	}
+}
