@@ -1,0 +1,162 @@
+package client
+
+import (
+	"archive/tar"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// Pack writes a tar of the contents of a local directory, for
+// [Client.UploadArchive]. It keeps modes, times and symbolic links, but not
+// owners. It returns the names that it left out: sockets, FIFOs and devices.
+func Pack(w io.Writer, dir string) (skipped []string, err error) {
+	if dir, err = filepath.EvalSymlinks(dir); err != nil {
+		return nil, err
+	}
+	tw := tar.NewWriter(w)
+	err = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || path == dir {
+			return err
+		}
+		name, err := filepath.Rel(dir, path)
+		if err != nil {
+			return err
+		}
+		if entry.Type()&^(fs.ModeDir|fs.ModeSymlink) != 0 {
+			skipped = append(skipped, name)
+			return nil
+		}
+		return packEntry(tw, path, filepath.ToSlash(name))
+	})
+	if err != nil {
+		return nil, err
+	}
+	return skipped, tw.Close()
+}
+
+func packEntry(tw *tar.Writer, path, name string) error {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return err
+	}
+	var target string
+	if info.Mode()&fs.ModeSymlink != 0 {
+		if target, err = os.Readlink(path); err != nil {
+			return err
+		}
+	}
+	h, err := tar.FileInfoHeader(ownerless{info}, filepath.ToSlash(target))
+	if err != nil {
+		return err
+	}
+	if h.Name = name; info.IsDir() {
+		h.Name += "/"
+	}
+	if err := tw.WriteHeader(h); err != nil || !info.Mode().IsRegular() {
+		return err
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if _, err := io.CopyN(tw, f, h.Size); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+// ownerless hides the owner of a local file, which means nothing in a sandbox.
+type ownerless struct{ fs.FileInfo }
+
+func (ownerless) Sys() any { return nil }
+
+// Unpack extracts an untrusted tar into a local directory, creating it if need
+// be and replacing files of the same name. Nothing outside the directory is
+// touched, whatever the names and links say. Owners and set-id bits are dropped.
+// It returns the names that it left out: FIFOs and devices.
+func Unpack(r io.Reader, dir string) (skipped []string, err error) {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return nil, err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+
+	var dirs []*tar.Header
+	tr := tar.NewReader(r)
+	for {
+		h, err := tr.Next()
+		if err == io.EOF {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		if h.Name = filepath.Clean(h.Name); !filepath.IsLocal(h.Name) {
+			return nil, fmt.Errorf("the archive names %q, which is outside %s", h.Name, dir)
+		}
+		if h.Name == "." {
+			continue // The directory is the caller's, and keeps its mode.
+		}
+		switch h.Typeflag {
+		case tar.TypeDir:
+			dirs = append(dirs, h)
+			err = root.MkdirAll(h.Name, 0o755)
+		case tar.TypeReg, tar.TypeSymlink, tar.TypeLink:
+			err = unpackEntry(root, h, tr)
+		default:
+			skipped = append(skipped, h.Name)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	// Children first, and only now: a read-only directory could not be filled.
+	for _, h := range slices.Backward(dirs) {
+		if err := setAttributes(root, h); err != nil {
+			return nil, err
+		}
+	}
+	// A sender reports a late failure by breaking the stream after the tar's end.
+	_, err = io.Copy(io.Discard, r)
+	return skipped, err
+}
+
+func unpackEntry(root *os.Root, h *tar.Header, content io.Reader) error {
+	if err := root.MkdirAll(filepath.Dir(h.Name), 0o755); err != nil {
+		return err
+	}
+	// Never write through what is there: it may be a link to another file.
+	if err := root.Remove(h.Name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	switch h.Typeflag {
+	case tar.TypeSymlink:
+		return root.Symlink(h.Linkname, h.Name)
+	case tar.TypeLink:
+		return root.Link(h.Linkname, h.Name)
+	}
+	f, err := root.OpenFile(h.Name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(f, content)
+	if err := errors.Join(err, f.Close()); err != nil {
+		return errors.Join(err, root.Remove(h.Name))
+	}
+	return setAttributes(root, h)
+}
+
+func setAttributes(root *os.Root, h *tar.Header) error {
+	if err := root.Chtimes(h.Name, h.ModTime, h.ModTime); err != nil {
+		return err
+	}
+	return root.Chmod(h.Name, fs.FileMode(h.Mode).Perm())
+}

@@ -1,0 +1,35 @@
+package client
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/numinous-sandbox/numinous/api"
+)
+
+// PackTemplate makes a template of an image, after running warmCmd in it unless
+// that is empty. What the command leaves running is running in every copy.
+func (c *Client) PackTemplate(ctx context.Context, name, image, warmCmd string) (*api.Template, error) {
+	req := api.PackTemplate{Name: name, Source: api.TemplateSource{Type: api.SourceImage, Image: image, WarmCmd: warmCmd}}
+	return call[api.Template](ctx, c, request{method: http.MethodPost, path: "/templates", json: req})
+}
+
+// Checkpoint makes a template of a sandbox as it is now. The name may be empty.
+func (c *Client) Checkpoint(ctx context.Context, sandboxID, name string) (*api.Template, error) {
+	return call[api.Template](ctx, c, request{method: http.MethodPost, path: route("/sandboxes/%s/checkpoint", sandboxID), json: api.Checkpoint{Name: name}})
+}
+
+// Template returns a template, by id or by name.
+func (c *Client) Template(ctx context.Context, id string) (*api.Template, error) {
+	return call[api.Template](ctx, c, request{method: http.MethodGet, path: route("/templates/%s", id)})
+}
+
+// Templates lists the org's templates.
+func (c *Client) Templates(ctx context.Context, q api.TemplateQuery) ([]api.Template, error) {
+	return array[api.Template](ctx, c, request{method: http.MethodGet, path: "/templates", query: q})
+}
+
+// RetireTemplate retires a template that has no live sandboxes.
+func (c *Client) RetireTemplate(ctx context.Context, id string) (*api.Template, error) {
+	return call[api.Template](ctx, c, request{method: http.MethodDelete, path: route("/templates/%s", id)})
+}
