@@ -1,0 +1,64 @@
+package store
+
+import (
+	"time"
+
+	"github.com/numinous-sandbox/numinous/api"
+)
+
+// Exec is the record of one command. Its output stays with the node.
+type Exec struct {
+	api.Exec
+	Org     string
+	Timeout time.Duration
+}
+
+const execColumns = `id, org_id, sandbox_id, command, argv, timeout_ns, started_at,
+	status, exit_code, cause, message, stdout_bytes, stderr_bytes, ended_at`
+
+const selectExecs = "SELECT " + execColumns + " FROM execs "
+
+var insertExec = insert("execs", execColumns)
+
+func (e *Exec) fields() []any {
+	return append([]any{&e.ID, &e.Org, &e.SandboxID, &e.Command, document{&e.Argv}, &e.Timeout, nanos{&e.StartedAt}},
+		resultFields(&e.Exec)...)
+}
+
+func resultFields(e *api.Exec) []any {
+	return []any{&e.Status, &e.ExitCode, &e.Cause, &e.Message, &e.StdoutBytes, &e.StderrBytes, nanos{&e.EndedAt}}
+}
+
+// AddExec records a command that is about to start.
+func (s *Store) AddExec(e *Exec) error {
+	return s.write(func(tx *session) error { return tx.exec(insertExec, e.fields()...) })
+}
+
+// EndExec stores a command's result, unless it has one or is unknown.
+func (s *Store) EndExec(e *api.Exec) error {
+	return s.write(func(tx *session) error {
+		return tx.exec(`UPDATE execs SET status = $1, exit_code = $2, cause = $3, message = $4, stdout_bytes = $5,
+			stderr_bytes = $6, ended_at = $7 WHERE id = $8 AND ended_at IS NULL`, append(resultFields(e), e.ID)...)
+	})
+}
+
+// DeleteExec forgets a command that was refused.
+func (s *Store) DeleteExec(id string) error {
+	return s.write(func(tx *session) error { return tx.exec("DELETE FROM execs WHERE id = $1", id) })
+}
+
+// Exec returns one of an org's commands.
+func (s *Store) Exec(org, id string) (*Exec, error) {
+	return named(s.read, "exec", (*Exec).fields, selectExecs+"WHERE org_id = $1 AND id = $2", org, id)
+}
+
+// Execs returns the newest of a sandbox's commands, oldest first.
+func (s *Store) Execs(org, sandbox string, limit int) ([]Exec, error) {
+	return newest(s, (*Exec).fields,
+		selectExecs+"WHERE org_id = $1 AND sandbox_id = $2 ORDER BY started_at DESC LIMIT $3", org, sandbox, limit)
+}
+
+// RunningExecs returns the commands of a sandbox that have no result.
+func (s *Store) RunningExecs(sandbox string) ([]Exec, error) {
+	return all(s.read, (*Exec).fields, selectExecs+"WHERE sandbox_id = $1 AND ended_at IS NULL", sandbox)
+}

@@ -1,0 +1,83 @@
+package store
+
+import (
+	"time"
+
+	"github.com/numinous-sandbox/numinous/api"
+)
+
+// Org is a tenant.
+type Org struct {
+	ID        string    `json:"id"`
+	Name      string    `json:"name"`
+	CreatedAt time.Time `json:"created_at"`
+}
+
+const orgColumns = "id, name, created_at"
+
+func (o *Org) fields() []any { return []any{&o.ID, &o.Name, nanos{&o.CreatedAt}} }
+
+// Key is an API key, without its secret.
+type Key struct {
+	ID        string    `json:"id"`
+	Org       string    `json:"org_id"`
+	Name      string    `json:"name"`
+	Hash      string    `json:"-"`
+	CreatedAt time.Time `json:"created_at"`
+	RevokedAt time.Time `json:"revoked_at,omitzero"`
+}
+
+const keyColumns = "id, org_id, name, hash, created_at, revoked_at"
+
+func (k *Key) fields() []any {
+	return []any{&k.ID, &k.Org, &k.Name, &k.Hash, nanos{&k.CreatedAt}, nanos{&k.RevokedAt}}
+}
+
+// AddOrg durably adds an org together with its first key.
+func (s *Store) AddOrg(org *Org, key *Key) error {
+	return s.writeDurably(func(tx *session) error {
+		if taken, err := exists(tx, "SELECT 1 FROM orgs WHERE name = $1", org.Name); err != nil {
+			return err
+		} else if taken {
+			return api.Errorf(api.WrongState, "there is already an org named %q; choose another name", org.Name)
+		}
+		if err := tx.exec(insert("orgs", orgColumns), org.fields()...); err != nil {
+			return err
+		}
+		return tx.exec(insert("api_keys", keyColumns), key.fields()...)
+	})
+}
+
+// Orgs returns every org, oldest first.
+func (s *Store) Orgs() ([]Org, error) {
+	return all(s.read, (*Org).fields, "SELECT "+orgColumns+" FROM orgs ORDER BY created_at")
+}
+
+// AddKey durably adds a key.
+func (s *Store) AddKey(key *Key) error {
+	return s.writeDurably(func(tx *session) error {
+		return tx.exec(insert("api_keys", keyColumns), key.fields()...)
+	})
+}
+
+// Keys returns an org's keys, oldest first.
+func (s *Store) Keys(org string) ([]Key, error) {
+	return all(s.read, (*Key).fields, "SELECT "+keyColumns+" FROM api_keys WHERE org_id = $1 ORDER BY created_at", org)
+}
+
+// RevokeKey durably revokes a key of any org. It returns nil if there is none.
+func (s *Store) RevokeKey(id string, at time.Time) (key *Key, err error) {
+	err = s.writeDurably(func(tx *session) error {
+		key, err = one(tx, (*Key).fields,
+			"UPDATE api_keys SET revoked_at = COALESCE(revoked_at, $2) WHERE id = $1 RETURNING "+keyColumns, id, nanos{&at})
+		return err
+	})
+	return key, err
+}
+
+// Identify returns the holder of the unrevoked key with that hash, or nil.
+func (s *Store) Identify(hash string) (*api.Identity, error) {
+	return one(s.read, func(id *api.Identity) []any { return []any{&id.OrgID, &id.OrgName, &id.KeyID} },
+		`SELECT o.id, o.name, k.id FROM api_keys k JOIN orgs o ON o.id = k.org_id
+		 WHERE k.hash = $1 AND k.revoked_at IS NULL`, hash)
+}

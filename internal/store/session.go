@@ -1,0 +1,98 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"sync"
+
+	"github.com/numinous-sandbox/numinous/api"
+)
+
+// session runs statements, each of which it prepares once.
+type session struct {
+	preparer interface {
+		PrepareContext(ctx context.Context, query string) (*sql.Stmt, error)
+	}
+	statements sync.Map // by their text
+}
+
+func (s *session) prepare(query string) (*sql.Stmt, error) {
+	if stmt, ok := s.statements.Load(query); ok {
+		return stmt.(*sql.Stmt), nil
+	}
+	stmt, err := s.preparer.PrepareContext(context.Background(), query)
+	if err != nil {
+		return nil, err
+	}
+	if first, raced := s.statements.LoadOrStore(query, stmt); raced {
+		return first.(*sql.Stmt), stmt.Close()
+	}
+	return stmt, nil
+}
+
+func (s *session) close() error {
+	var errs []error
+	for _, stmt := range s.statements.Range {
+		errs = append(errs, stmt.(*sql.Stmt).Close())
+	}
+	return errors.Join(errs...)
+}
+
+func (s *session) exec(query string, args ...any) error {
+	stmt, err := s.prepare(query)
+	if err != nil {
+		return err
+	}
+	_, err = stmt.Exec(args...)
+	return err
+}
+
+// all returns the rows of a query. Fields says where a row's columns go.
+func all[T any](s *session, fields func(*T) []any, query string, args ...any) ([]T, error) {
+	stmt, err := s.prepare(query)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := stmt.Query(args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	found := []T{}
+	for rows.Next() {
+		var row T
+		if err := rows.Scan(fields(&row)...); err != nil {
+			return nil, err
+		}
+		found = append(found, row)
+	}
+	return found, rows.Err()
+}
+
+// one returns the first row of a query, or nil if there is none.
+func one[T any](s *session, fields func(*T) []any, query string, args ...any) (*T, error) {
+	found, err := all(s, fields, query, args...)
+	if err != nil || len(found) == 0 {
+		return nil, err
+	}
+	return &found[0], nil
+}
+
+// named is one for a row that an org asked for by id, which is the query's $2.
+func named[T any](s *session, noun string, fields func(*T) []any, query, org, id string) (*T, error) {
+	row, err := one(s, fields, query, org, id)
+	if err == nil && row == nil {
+		return nil, api.Errorf(api.NotFound, "there is no %s %.128q; check the id, and that your key is its org's", noun, id)
+	}
+	return row, err
+}
+
+// exists reports whether a query for one constant has a row.
+func exists(s *session, query string, args ...any) (bool, error) {
+	row, err := one(s, scalar[int], query, args...)
+	return row != nil, err
+}
+
+// scalar is the fields of a row with one column.
+func scalar[T any](v *T) []any { return []any{v} }
