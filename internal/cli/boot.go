@@ -1,0 +1,148 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/numinous-sandbox/numinous/api"
+)
+
+const (
+	// maxBoots is the most that a batch holds.
+	maxBoots = 500
+	// concurrentBoots bounds the creates in flight.
+	concurrentBoots = 16
+)
+
+// bootFlags holds the flags of boot. Those of features that a server may lack
+// are sent all the same: the server decides.
+type bootFlags struct {
+	req    api.CreateSandbox
+	count  int
+	noWait bool
+
+	volumes     []string
+	gpuCount    int
+	gpuMaxHr    float64
+	retention   int
+	snapshotTTL int
+}
+
+func (a *app) boot() *cobra.Command {
+	var flags bootFlags
+	var cmd *cobra.Command
+	cmd = a.command("boot [TEMPLATE]", "Start a sandbox from a template or an image", cobra.MaximumNArgs(1), func(ctx context.Context, args []string) error {
+		reqs, err := flags.requests(cmd, args)
+		switch {
+		case err != nil:
+			return err
+		case len(reqs) == 1:
+			return a.show(progress("booting", 0, func(*meter) (*api.Sandbox, error) { return a.client.Create(ctx, reqs[0]) }))
+		case flags.noWait:
+			return a.show(items(a.client.CreateBatch(ctx, reqs)))
+		}
+		// Those that started are printed even if others did not, so none is lost.
+		started, err := progress("booting", 0, func(*meter) ([]api.Sandbox, error) { return a.createAll(ctx, reqs) })
+		if len(started) == 0 {
+			return err
+		}
+		return cmp.Or(a.show(started, nil), err)
+	})
+	flags.register(cmd)
+	return cmd
+}
+
+func (b *bootFlags) register(cmd *cobra.Command) {
+	f := cmd.Flags()
+	f.SortFlags = false
+	f.StringVar(&b.req.Image, "image", "", "boot this image, in place of a template")
+	f.BoolVar(&b.req.Entrypoint, "entrypoint", false, "run the image's ENTRYPOINT and CMD")
+	f.Var(positive(&b.req.VCPU, 2), "vcpu", "processors")
+	f.Var(positive(&b.req.MemGiB, 4), "mem", "memory, in GiB")
+	f.Var(positive(&b.req.DiskGiB, 0), "disk", "disk beyond the image, in GiB")
+	f.Var(positive(&b.req.MaxProcesses, 0), "max-processes", "most processes and threads")
+	f.IntVar(&b.req.TTLSeconds, "ttl", 0, "seconds until the server ends it (0: the server's default)")
+	f.Var((*pairs)(&b.req.Labels), "label", "a label (repeatable)")
+	f.Var((*pairs)(&b.req.Env), "env", "an environment variable (repeatable)")
+	f.StringVar(&b.req.Network.Egress, "egress", api.EgressAllow, "outbound network: allow or deny")
+	f.StringVar(&b.req.LaunchToken, "token", "", "launch token: repeating the command starts nothing new")
+	f.Var(positive(&b.count, 1), "count", "how many to start")
+	f.BoolVar(&b.noWait, "no-wait", false, "answer without waiting for it to run")
+
+	const optional = " (if the server supports it)"
+	f.StringArrayVar(&b.req.Network.Allow, "allow", nil, "a `HOST` for --egress=allowlist"+optional)
+	f.StringVar(&b.req.ROMID, "rom", "", "a ROM to mount at /rom"+optional)
+	f.StringArrayVar(&b.volumes, "volume", nil, "a volume to mount, as `ID:/path`"+optional)
+	f.IntVar(&b.req.AutoSuspendIdleSeconds, "auto-suspend", 0, "idle seconds before it is suspended"+optional)
+	f.BoolVar(&b.req.InferenceSleep, "inference-sleep", false, "sleep while waiting for a model"+optional)
+	f.StringVar(&b.req.GPUType, "gpu", "", "a `TYPE` of GPU"+optional)
+	f.Var(positive(&b.gpuCount, 1), "gpu-count", "how many GPUs"+optional)
+	f.Float64Var(&b.gpuMaxHr, "gpu-max-hr", 0, "most USD per GPU-hour"+optional)
+	f.StringVar(&b.req.SnapshotPolicy, "snapshot-policy", "", "when to take snapshots"+optional)
+	f.IntVar(&b.retention, "snapshot-retention", 0, "how many snapshots to keep"+optional)
+	f.IntVar(&b.snapshotTTL, "snapshot-ttl", 0, "seconds to keep snapshots after its end"+optional)
+}
+
+// requests returns one request for each sandbox to start.
+func (b *bootFlags) requests(cmd *cobra.Command, args []string) ([]api.CreateSandbox, error) {
+	req := b.req
+	if len(args) == 1 {
+		req.TemplateID = args[0]
+	}
+	if (req.TemplateID == "") == (req.Image == "") {
+		return nil, usagef("name either a template or an --image")
+	}
+	if b.count > maxBoots {
+		return nil, usagef("--count is at most %d", maxBoots)
+	}
+	for _, volume := range b.volumes {
+		id, path, ok := strings.Cut(volume, ":")
+		if !ok {
+			return nil, usagef("--volume %q: want ID:/path", volume)
+		}
+		req.Volumes = append(req.Volumes, api.VolumeMount{VolumeID: id, MountPath: path})
+	}
+	if req.GPUType != "" || cmd.Flags().Changed("gpu-count") {
+		req.GPU = b.gpuCount
+	}
+	req.GPUMaxHr = ifSet(cmd, "gpu-max-hr", &b.gpuMaxHr)
+	req.SnapshotRetention = ifSet(cmd, "snapshot-retention", &b.retention)
+	req.SnapshotTTLSeconds = ifSet(cmd, "snapshot-ttl", &b.snapshotTTL)
+	if b.noWait {
+		req.Wait = new(false)
+	}
+
+	reqs := make([]api.CreateSandbox, b.count)
+	for i := range reqs {
+		reqs[i] = req
+		if req.LaunchToken != "" && b.count > 1 {
+			reqs[i].LaunchToken = fmt.Sprintf("%s-%d", req.LaunchToken, i)
+		}
+	}
+	return reqs, nil
+}
+
+// createAll returns the sandboxes that started, in order, and the first failure.
+func (a *app) createAll(ctx context.Context, reqs []api.CreateSandbox) (started []api.Sandbox, err error) {
+	results := make([]*api.Sandbox, len(reqs))
+	var g errgroup.Group
+	g.SetLimit(concurrentBoots)
+	for i, req := range reqs {
+		g.Go(func() (err error) {
+			results[i], err = a.client.Create(ctx, req)
+			return err
+		})
+	}
+	err = g.Wait()
+	for _, sb := range results {
+		if sb != nil {
+			started = append(started, *sb)
+		}
+	}
+	return started, err
+}

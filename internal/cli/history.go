@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/numinous-sandbox/numinous/api"
+)
+
+// snapshotPrefix starts the id of every snapshot.
+const snapshotPrefix = "snap_"
+
+func (a *app) snapshot() *cobra.Command {
+	var label string
+	cmd := a.command("snapshot ID", "Store a sandbox's memory and disk as they are", cobra.ExactArgs(1), func(ctx context.Context, args []string) error {
+		return a.show(a.client.Snapshot(ctx, args[0], label))
+	})
+	cmd.Flags().StringVar(&label, "label", "", "a note to find it by")
+	return cmd
+}
+
+func (a *app) snapshots() *cobra.Command {
+	var q api.LimitQuery
+	cmd := a.command("snapshots ID", "List a sandbox's snapshots, oldest first", cobra.ExactArgs(1), func(ctx context.Context, args []string) error {
+		return a.show(items(a.client.Snapshots(ctx, args[0], q)))
+	})
+	cmd.Flags().Var(positive(&q.Limit, 500), "limit", "list only the newest N")
+	return cmd
+}
+
+func (a *app) rewind() *cobra.Command {
+	return a.command("rewind ID SNAPSHOT", "Put a sandbox back as it was at a snapshot", cobra.ExactArgs(2), func(ctx context.Context, args []string) error {
+		return a.show(a.client.Rewind(ctx, args[0], args[1]))
+	})
+}
+
+func (a *app) fork() *cobra.Command {
+	var req api.Fork
+	cmd := a.command("fork {ID | SNAPSHOT}", "Start copies of a sandbox, or of one of its snapshots", cobra.ExactArgs(1), func(ctx context.Context, args []string) error {
+		fork := a.client.Fork
+		if strings.HasPrefix(args[0], snapshotPrefix) {
+			fork = a.client.ForkSnapshot
+		}
+		return a.show(progress("forking", 0, func(*meter) (*api.Forked, error) { return fork(ctx, args[0], req) }))
+	})
+	f := cmd.Flags()
+	f.Var(positive(&req.Count, 1), "count", "how many copies")
+	f.IntVar(&req.TTLSeconds, "ttl", 0, "seconds until the server ends them (0: the server's default)")
+	f.Var((*pairs)(&req.Labels), "label", "a label to add to the parent's (repeatable)")
+	return cmd
+}
+
+func (a *app) checkpoint() *cobra.Command {
+	var name string
+	cmd := a.command("checkpoint ID", "Make a template of a sandbox as it is", cobra.ExactArgs(1), func(ctx context.Context, args []string) error {
+		return a.show(a.client.Checkpoint(ctx, args[0], name))
+	})
+	cmd.Flags().StringVar(&name, "name", "", "the template's name")
+	return cmd
+}

@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/numinous-sandbox/numinous/api"
+)
+
+type row []any
+
+// table returns a list's heading and rows, or nil if result is not a list.
+func table(result any) []row {
+	switch r := result.(type) {
+	case []api.Sandbox:
+		return rowsOf(r, row{"ID", "STATE", "SOURCE", "SHAPE", "CREATED", "LABELS"}, sandboxRow)
+	case *api.Forked:
+		return table(r.Children)
+	case map[string]api.Sandbox:
+		return table(slices.SortedFunc(maps.Values(r), func(a, b api.Sandbox) int { return cmp.Compare(a.ID, b.ID) }))
+	case api.List[api.BatchItem]:
+		return rowsOf(r.Items, row{"ID", "STATE"}, func(item api.BatchItem) row {
+			if !item.OK {
+				return row{"-", fmt.Sprintf("%s: %s", item.Cause, item.Message)}
+			}
+			return row{item.Sandbox.ID, item.Sandbox.State}
+		})
+	case []api.Event:
+		return rowsOf(r, row{"TIME", "KIND", "DETAIL"}, func(e api.Event) row { return row{e.At, e.Kind, e.Detail} })
+	case api.List[api.Exec]:
+		return rowsOf(r.Items, row{"ID", "STATUS", "EXIT", "STARTED", "COMMAND"}, execRow)
+	case api.List[api.Snapshot]:
+		return rowsOf(r.Items, row{"ID", "KIND", "MEMORY", "ADDED", "PAUSE", "CREATED", "LABEL"}, func(s api.Snapshot) row {
+			return row{s.ID, s.Kind, s.Memory, size(s.SizeBytes), fmt.Sprintf("%.1f ms", s.PauseMS), s.CreatedAt, s.Label}
+		})
+	case []api.Template:
+		return rowsOf(r, row{"ID", "NAME", "STATE", "SOURCE", "CREATED"}, func(t api.Template) row {
+			return row{t.ID, t.Name, t.State, cmp.Or(t.SandboxID, t.Image), t.CreatedAt}
+		})
+	case api.List[api.Image]:
+		return rowsOf(r.Items, row{"NAME", "DIGEST", "SIZE", "IMPORTED", "CREATED"}, func(i api.Image) row {
+			return row{i.Name, fmt.Sprintf("%.19s", i.Digest), size(i.SizeBytes), i.Imported, i.CreatedAt}
+		})
+	case api.List[api.Registry]:
+		return rowsOf(r.Items, row{"HOST", "USERNAME", "UPDATED"}, func(r api.Registry) row { return row{r.Host, r.Username, r.UpdatedAt} })
+	}
+	return nil
+}
+
+func rowsOf[T any](items []T, heading row, format func(T) row) []row {
+	rows := []row{heading}
+	for _, item := range items {
+		rows = append(rows, format(item))
+	}
+	return rows
+}
+
+func sandboxRow(s api.Sandbox) row {
+	shape := fmt.Sprintf("%d vCPU, %g GiB", s.VCPU, s.MemGiB)
+	return row{s.ID, withCause(s.State, s.Cause), cmp.Or(s.ParentID, s.TemplateID, s.Image), shape, s.CreatedAt, s.Labels}
+}
+
+func execRow(e api.Exec) row {
+	var exit any = "-"
+	if e.Status == api.ExecDone {
+		exit = e.ExitCode
+	}
+	command := fmt.Sprintf("%.60s", cmp.Or(e.Command, strings.Join(e.Argv, " ")))
+	return row{e.ID, withCause(e.Status, e.Cause), exit, e.StartedAt, command}
+}
+
+func withCause[S ~string](state S, cause api.Cause) string {
+	if cause == "" {
+		return string(state)
+	}
+	return fmt.Sprintf("%s (%s)", state, cause)
+}
+
+// items restores the wrapper that the SDK takes off a list, so that what is
+// printed is what the server answered.
+func items[T any](all []T, err error) (api.List[T], error) { return api.List[T]{Items: all}, err }
