@@ -1,0 +1,138 @@
+// Package agent is the init process of a sandbox. It runs commands and moves
+// files for the host, and reaps orphans. It is plain Linux code.
+//
+// Invariant: a command's output and result stay here until the host has
+// acknowledged them, so a stream may break at any byte and lose nothing.
+//
+// Lock order: Agent.mu, reaper.mu, command.mu, then any other.
+package agent
+
+import (
+	"io"
+	"slices"
+	"sync"
+
+	"github.com/numinous-sandbox/numinous/internal/guest/wire"
+)
+
+// Agent serves the host's requests. It reaps every child of its process, so a
+// process has one Agent and waits for no child of its own.
+type Agent struct {
+	users   users
+	cgroups *cgroups
+	reaper  *reaper
+
+	mu       sync.Mutex
+	commands map[string]*command
+	horizon  uint64 // the stream of the last Hello; earlier ones are void
+}
+
+// New returns an agent that runs each command in a cgroup of its own under
+// cgroupRoot, a cgroup2 directory. Where it cannot, a process group stands in.
+func New(cgroupRoot string) *Agent {
+	a := &Agent{cgroups: &cgroups{root: cgroupRoot}, commands: map[string]*command{}}
+	a.reaper = startReaper(a.cgroups.sweep)
+	return a
+}
+
+// Serve handles the streams that accept yields, until it fails.
+func (a *Agent) Serve(accept func() (io.ReadWriteCloser, error)) error {
+	for serial := uint64(1); ; serial++ {
+		stream, err := accept()
+		if err != nil {
+			return err
+		}
+		go a.handle(stream, serial)
+	}
+}
+
+func (a *Agent) handle(stream io.ReadWriteCloser, serial uint64) {
+	defer stream.Close()
+	conn := wire.NewConn(stream, wire.MaxRequest)
+	request, err := conn.Receive()
+	if err == nil {
+		switch request := request.(type) {
+		case *wire.Hello:
+			a.hello(serial, request.Keep)
+			err = conn.Send(&wire.End{})
+		case *wire.Exec:
+			err = a.exec(conn, serial, request)
+		case *wire.Upload:
+			err = a.upload(conn, request)
+		case *wire.Download:
+			err = a.download(conn, request)
+		default:
+			err = wire.Unexpected(request)
+		}
+	}
+	// Closing with bytes unread could reset the stream before the fault is read.
+	if err != nil && conn.Send(faultOf(err)) == nil {
+		_, _ = io.Copy(io.Discard, stream)
+	}
+}
+
+func (a *Agent) hello(serial uint64, keep []string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.horizon = max(a.horizon, serial)
+	for id, c := range a.commands {
+		if !slices.Contains(keep, id) {
+			c.detach()
+			delete(a.commands, id)
+		}
+	}
+}
+
+// exec relays one command for as long as the stream lasts.
+func (a *Agent) exec(conn *wire.Conn, serial uint64, request *wire.Exec) error {
+	c, err := a.command(serial, request)
+	if err != nil {
+		return err
+	}
+	if len(request.Stdin) > 0 { // the host keeps the input until it hears of the start
+		if err := conn.Send(&wire.Output{Offset: request.Offsets[wire.Stdout]}); err != nil {
+			return err
+		}
+	}
+	c.ack(request.Offsets)
+	r := &relay{command: c, conn: conn, sent: request.Offsets}
+	go r.run()
+	defer r.stop()
+	for id := request.ID; ; {
+		m, _ := conn.Receive()
+		switch m := m.(type) {
+		case *wire.Ack:
+			c.ack(m.Offsets)
+		case *wire.Cancel:
+			c.kill(wire.Exit{Cancelled: true})
+		case *wire.End:
+			a.mu.Lock()
+			delete(a.commands, id)
+			a.mu.Unlock()
+			return nil
+		default:
+			return nil // the stream broke, and the host may attach again
+		}
+	}
+}
+
+// command finds the command of a request, or starts it.
+func (a *Agent) command(serial uint64, request *wire.Exec) (*command, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	// A checkpoint can catch a request that was read and not yet acted on.
+	if serial < a.horizon {
+		return nil, faultf(wire.Internal, "the request was made before the machine was restored")
+	}
+	if c := a.commands[request.ID]; c != nil {
+		return c, nil
+	}
+	if request.Started {
+		return nil, faultf(wire.Internal, "the command was lost while the sandbox was suspended; run it again")
+	}
+	c, err := a.start(&request.Command)
+	if err == nil {
+		a.commands[request.ID] = c
+	}
+	return c, err
+}

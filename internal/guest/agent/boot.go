@@ -1,0 +1,51 @@
+package agent
+
+import (
+	"encoding/binary"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+// Prepare writes the files under root that an image leaves to whoever runs it.
+func Prepare(root, nameserver, hostname string) error {
+	syscall.Umask(0o022)
+	errs := []error{os.MkdirAll(filepath.Join(root, "etc"), 0o755)}
+	for name, text := range map[string]string{
+		"hostname":    hostname + "\n",
+		"hosts":       "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.1.1\t" + hostname + "\n",
+		"resolv.conf": "nameserver " + nameserver + "\n",
+	} {
+		path := filepath.Join(root, "etc", name)
+		os.Remove(path) // often a symlink into /run
+		errs = append(errs, os.WriteFile(path, []byte(text), 0o644))
+	}
+	if tmp := filepath.Join(root, "tmp"); os.Mkdir(tmp, 0o777) == nil {
+		errs = append(errs, os.Chmod(tmp, 0o777|os.ModeSticky))
+	}
+	return errors.Join(errs...)
+}
+
+// Listener accepts the host's streams from a descriptor that polls readable
+// while one is waiting, and of which a read yields the stream's descriptor.
+type Listener struct{ file *os.File }
+
+// Listen takes over fd.
+func Listen(fd int) (*Listener, error) {
+	syscall.CloseOnExec(fd)
+	if err := syscall.SetNonblock(fd, true); err != nil {
+		return nil, os.NewSyscallError("fcntl", err)
+	}
+	return &Listener{os.NewFile(uintptr(fd), "listener")}, nil
+}
+
+// Accept waits for a stream.
+func (l *Listener) Accept() (io.ReadWriteCloser, error) {
+	var fd [4]byte
+	if _, err := io.ReadFull(l.file, fd[:]); err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(binary.NativeEndian.Uint32(fd[:])), "stream"), nil
+}

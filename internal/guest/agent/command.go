@@ -1,0 +1,207 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/numinous-sandbox/numinous/internal/guest/wire"
+)
+
+const (
+	// timeSlice is the step in which a timeout is counted. The clock jumps when
+	// a machine is restored, and a jump costs a command at most two of them.
+	timeSlice = 100 * time.Millisecond
+
+	// maxPipe is the most that a pipe can hold.
+	maxPipe = 1 << 20
+)
+
+// command is one exec: its processes, its output and its result.
+type command struct {
+	cgroups *cgroups
+	// These are set before the command is shared.
+	pid    int
+	cgroup *cgroup
+	stdin  *os.File
+
+	mu       sync.Mutex
+	changed  sync.Cond // of any field below
+	streams  [2]output
+	timer    *time.Timer
+	killed   wire.Exit  // why the agent killed it, if it did
+	exit     *wire.Exit // nil while it runs
+	detached bool       // no host will ask for the rest
+}
+
+// output is what a command has written to one stream and the host has yet to
+// acknowledge. Bytes in kept are never overwritten.
+type output struct {
+	pipe   *os.File
+	ended  bool
+	offset int64 // of kept[0]
+	kept   []byte
+}
+
+func newCommand(cgroups *cgroups) *command {
+	c := &command{cgroups: cgroups}
+	c.changed.L = &c.mu
+	return c
+}
+
+// refuse ends a command whose program could not be run.
+func (c *command) refuse(program string, err error) {
+	c.exit = &wire.Exit{Code: 126}
+	if errors.Is(err, syscall.ENOENT) {
+		c.exit.Code = 127
+	}
+	c.streams[wire.Stderr].kept = fmt.Appendf(nil, "%s: %v\n", program, err)
+}
+
+// watch collects the output of a command that has started, and times it.
+func (c *command) watch(timeout time.Duration) {
+	for i := range c.streams {
+		go c.pump(&c.streams[i])
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if timeout > 0 {
+		c.countDown(timeout)
+	}
+}
+
+// countDown kills the command when it has run for left. The caller holds c.mu.
+func (c *command) countDown(left time.Duration) {
+	if c.exit != nil {
+		return
+	}
+	began := time.Now()
+	c.timer = time.AfterFunc(min(left, timeSlice), func() {
+		if left -= min(time.Since(began), 2*timeSlice); left <= 0 {
+			c.kill(wire.Exit{TimedOut: true})
+			return
+		}
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.countDown(left)
+	})
+}
+
+// dropping reports whether output is read only to spare its writer a SIGPIPE.
+func (c *command) dropping() bool { return c.exit != nil || c.detached }
+
+// pump reads a stream until its last writer is gone, which may be long after
+// the command has ended.
+func (c *command) pump(o *output) {
+	defer o.pipe.Close()
+	raw, err := o.pipe.SyscallConn()
+	for more := true; more && err == nil; {
+		err = raw.Read(func(fd uintptr) bool {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			for len(o.kept) >= wire.Window && !c.dropping() {
+				c.changed.Wait()
+			}
+			n := c.read(o, fd)
+			more = !o.ended
+			return n > 0 || o.ended
+		})
+	}
+}
+
+// scratch is the one buffer for all pipes, so that commands add little heap.
+var scratch struct {
+	sync.Mutex
+	bytes [64 << 10]byte
+}
+
+// read takes what a pipe has ready, and returns how much. The caller holds c.mu.
+func (c *command) read(o *output, fd uintptr) int {
+	if o.ended {
+		return 0
+	}
+	scratch.Lock()
+	defer scratch.Unlock()
+	n, err := unix.Read(int(fd), scratch.bytes[:])
+	if n <= 0 {
+		o.ended = !errors.Is(err, unix.EAGAIN)
+		return 0
+	}
+	if !c.dropping() {
+		o.kept = append(o.kept, scratch.bytes[:n]...)
+		c.changed.Broadcast()
+	}
+	return n
+}
+
+// exited ends the command with its first process. All that this wrote is in the
+// pipes by now; processes that it left behind may go on writing for ever.
+func (c *command) exited(status syscall.WaitStatus) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i := range c.streams {
+		o := &c.streams[i]
+		if raw, err := o.pipe.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) { // fails if the stream has ended
+				for total, n := 0, 1; n > 0 && total < maxPipe; total += n {
+					n = c.read(o, fd)
+				}
+			})
+		}
+	}
+	exit := c.killed
+	if exit.Code = uint8(status.ExitStatus()); status.Signaled() {
+		exit.Code = 128 + uint8(status.Signal())
+	}
+	c.exit = &exit
+	c.changed.Broadcast()
+	if c.timer != nil {
+		c.timer.Stop()
+	}
+	c.stdin.Close()
+	c.cgroups.put(c.cgroup)
+}
+
+// kill ends every process of a command that is still running.
+func (c *command) kill(why wire.Exit) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.exit != nil || c.killed != (wire.Exit{}) {
+		return
+	}
+	c.killed = why
+	if c.cgroup != nil {
+		c.cgroup.kill()
+	}
+	// Root can leave a cgroup, but the leader of a session cannot leave its group.
+	_ = unix.Kill(-c.pid, unix.SIGKILL)
+}
+
+// ack forgets the output before the given offsets.
+func (c *command) ack(offsets [2]int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i := range c.streams {
+		o := &c.streams[i]
+		if n := min(offsets[i]-o.offset, int64(len(o.kept))); n > 0 {
+			o.offset, o.kept = o.offset+n, o.kept[n:]
+			c.changed.Broadcast()
+		}
+	}
+}
+
+// detach lets the command run on with nobody listening. Its timeout stands.
+func (c *command) detach() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.detached = true
+	for i := range c.streams {
+		c.streams[i].kept = nil
+	}
+	c.changed.Broadcast()
+}

@@ -1,0 +1,108 @@
+// Package guest is the host's client of the agent in a machine.
+//
+// Invariant: the agent is untrusted. What it sends is bounded and checked before
+// it is used, and every call ends when its context does.
+package guest
+
+import (
+	"context"
+	"errors"
+	"net"
+	"strings"
+
+	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/internal/guest/wire"
+)
+
+// Client talks to one agent, over one stream per operation. It is safe for
+// concurrent use.
+type Client struct {
+	dial func(context.Context) (net.Conn, error)
+}
+
+// NewClient returns a client of the agent that dial reaches.
+func NewClient(dial func(context.Context) (net.Conn, error)) *Client {
+	return &Client{dial: dial}
+}
+
+// Hello waits for the agent to answer. It is the first call to a machine, and
+// voids any stream opened before it. Commands that were in flight at the
+// machine's checkpoint keep running, but only those in keep can be attached to.
+func (c *Client) Hello(ctx context.Context, keep ...string) error {
+	s, err := c.open(ctx, &wire.Hello{Keep: keep})
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	_, err = wire.Expect[*wire.End](s.Conn)
+	return explain(ctx, err)
+}
+
+// stream is one operation. It is closed when its context ends.
+type stream struct {
+	*wire.Conn
+	raw     net.Conn
+	unwatch func() bool
+}
+
+func (c *Client) open(ctx context.Context, request wire.Message) (*stream, error) {
+	raw, err := c.dial(ctx)
+	if err != nil {
+		return nil, explain(ctx, err)
+	}
+	s := &stream{
+		Conn:    wire.NewConn(raw, wire.MaxReply),
+		raw:     raw,
+		unwatch: context.AfterFunc(ctx, func() { raw.Close() }),
+	}
+	if err := s.Send(request); err != nil {
+		s.Close()
+		return nil, explain(ctx, err)
+	}
+	return s, nil
+}
+
+func (s *stream) Close() error {
+	s.unwatch()
+	return s.raw.Close()
+}
+
+var causes = map[wire.Class]api.Cause{
+	wire.Invalid:      api.Validation,
+	wire.NotFound:     api.FileNotFound,
+	wire.Denied:       api.FileDenied,
+	wire.IsDirectory:  api.IsDirectory,
+	wire.NotDirectory: api.NotDirectory,
+	wire.DiskFull:     api.UserDiskFull,
+	wire.ProcessLimit: api.UserProcessLimit,
+	wire.OutOfMemory:  api.UserOOM,
+}
+
+// ErrDisconnected is in the chain of an error that the agent did not send: the
+// stream broke, or could not be opened.
+var ErrDisconnected = errors.New("the stream to the agent broke")
+
+// maxMessage bounds the text of an agent's fault.
+const maxMessage = 1 << 10
+
+// explain turns an error of a stream into the context's, or into an *api.Error.
+func explain(ctx context.Context, err error) error {
+	if err == nil {
+		return nil
+	}
+	if f, ok := errors.AsType[*wire.Fault](err); ok {
+		cause, ok := causes[f.Class]
+		if !ok {
+			cause = api.ProviderInfra
+		}
+		return api.Errorf(cause, "%s", strings.ToValidUTF8(f.Message[:min(len(f.Message), maxMessage)], "\uFFFD"))
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if errors.Is(err, wire.ErrMalformed) {
+		return api.Errorf(api.ProviderInfra, "the sandbox's agent answered nonsense; rewind or replace the sandbox").Wrap(err)
+	}
+	return api.Errorf(api.ProviderInfra, "the connection to the sandbox broke; check that it is running, and retry").
+		Wrap(errors.Join(ErrDisconnected, err))
+}

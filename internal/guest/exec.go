@@ -1,0 +1,140 @@
+package guest
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/internal/guest/wire"
+)
+
+// MaxCommand bounds the bytes of a command's line, arguments and environment
+// together. Linux takes no more than 2 MiB, pointers included.
+const MaxCommand = 3 << 19
+
+// maxString is the longest argument or variable that Linux passes to a program.
+const maxString = 128<<10 - 1
+
+// Command is something to run.
+type Command wire.Command
+
+type (
+	// Stream names one of a command's outputs.
+	Stream = wire.Stream
+	// Exit is the result of a command.
+	Exit = wire.Exit
+)
+
+// The streams.
+const (
+	Stdout = wire.Stdout
+	Stderr = wire.Stderr
+)
+
+// Check refuses a command that no guest could run.
+func (c *Command) Check() error {
+	if len(c.Argv) > 0 && c.Line+c.Shell != "" {
+		return api.Errorf(api.Validation, "argv runs without a shell: give either argv, or command and shell")
+	}
+	if len(c.Stdin) > api.MaxStdin {
+		return api.Errorf(api.TooLarge, "stdin is over %d MiB; upload it as a file", api.MaxStdin>>20)
+	}
+	size := 0
+	for i, s := range slices.Concat([]string{c.Line, c.Shell, c.User, c.Dir}, c.Argv, c.Env) {
+		if strings.Contains(s, "\x00") {
+			return api.Errorf(api.Validation, "a command, its arguments and its environment cannot hold NUL bytes; pass such data on stdin")
+		}
+		if isLine := i == 0; !isLine && len(s) > maxString {
+			return api.Errorf(api.TooLarge, "an argument or variable is over %d bytes; upload it as a file", maxString)
+		}
+		size += len(s) + 9 // its terminator, and a pointer to it
+	}
+	if size > MaxCommand {
+		return api.Errorf(api.TooLarge, "the command and its environment are over %d KiB; upload a script and run that", MaxCommand>>10)
+	}
+	return nil
+}
+
+// Session is the host's side of one command. It outlasts streams: when one
+// breaks, Attach carries on, in a restored copy too, with each byte once.
+// It is not safe for concurrent use.
+type Session struct {
+	ID string
+	// Command is nil once the command is known to have started.
+	Command *Command
+	// Output receives the streams. Offsets is where each goes on.
+	Output  [2]io.WriterAt
+	Offsets [2]int64
+	// Cancel, once closed, has every process of the command killed.
+	Cancel <-chan struct{}
+}
+
+// Attach starts the session's command unless that has happened, and copies its
+// output until it exits.
+func (c *Client) Attach(ctx context.Context, session *Session) (Exit, error) {
+	request := &wire.Exec{ID: session.ID, Started: session.Command == nil, Offsets: session.Offsets}
+	if session.Command != nil {
+		request.Command = wire.Command(*session.Command)
+	}
+	s, err := c.open(ctx, request)
+	if err != nil {
+		return Exit{}, err
+	}
+	defer s.Close()
+
+	// A send fails only if the stream broke, which the next receive reports.
+	var sending sync.Mutex
+	send := func(m wire.Message) {
+		sending.Lock()
+		defer sending.Unlock()
+		_ = s.Send(m)
+	}
+	done := make(chan struct{})
+	defer close(done)
+	go func(cancel <-chan struct{}) {
+		select {
+		case <-cancel:
+			send(&wire.Cancel{})
+		case <-done:
+		}
+	}(session.Cancel)
+
+	for unacked := 0; ; {
+		m, err := s.Receive()
+		if err != nil {
+			return Exit{}, explain(ctx, err)
+		}
+		switch m := m.(type) {
+		case *wire.Exit:
+			send(&wire.End{})
+			return *m, nil
+		case *wire.Output:
+			if err := session.check(m); err != nil {
+				return Exit{}, explain(ctx, err)
+			}
+			if _, err := session.Output[m.Stream].WriteAt(m.Bytes, m.Offset); err != nil {
+				return Exit{}, err
+			}
+			session.Command, session.Offsets[m.Stream] = nil, m.Offset+int64(len(m.Bytes))
+			if unacked += len(m.Bytes); unacked >= wire.Window/4 {
+				send(&wire.Ack{Offsets: session.Offsets})
+				unacked = 0
+			}
+		default:
+			return Exit{}, explain(ctx, wire.Unexpected(m))
+		}
+	}
+}
+
+// check refuses output that would repeat bytes. It may skip some: a host that
+// restarts does not know how much it had dropped beyond its cap.
+func (s *Session) check(m *wire.Output) error {
+	if m.Stream > Stderr || m.Offset < s.Offsets[m.Stream] || m.Offset > 1<<62 {
+		return fmt.Errorf("%w: stream %d at offset %d", wire.ErrMalformed, m.Stream, m.Offset)
+	}
+	return nil
+}
