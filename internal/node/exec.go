@@ -1,0 +1,234 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/internal/guest"
+	"github.com/numinous-sandbox/numinous/internal/node/spool"
+)
+
+const (
+	// maxExecs bounds the commands that run at once in one sandbox.
+	maxExecs = 1024
+	// killGrace is how long the agent has to end a command that has timed out or
+	// is cancelled, before the node ends it unconfirmed.
+	killGrace = 10 * time.Second
+	// deathNotice is how long after its streams break a machine may be found dead.
+	deathNotice = 2 * time.Second
+
+	exitKilled = 128 + 9
+)
+
+// Result is how a command ended.
+type Result struct {
+	ExitCode int // -1 if it has none
+	// Err says why the command was killed, was lost or could not start.
+	Err *api.Error
+	// By guest.Stream: how many bytes are kept, and whether more were written.
+	Size [2]int64
+	Cut  [2]bool
+}
+
+// RunningExec is what a node needs to know of a command that has started.
+type RunningExec struct {
+	ID      string
+	Timeout time.Duration
+}
+
+// Exec is a command in a sandbox. It runs whether or not anyone waits for it.
+type Exec struct {
+	RunningExec
+	ctx    context.Context // ends, with an *api.Error, when the command is lost
+	abort  context.CancelCauseFunc
+	cancel func()
+
+	done   chan struct{}
+	result Result
+}
+
+// Exec starts a command in a running sandbox, and returns at once.
+func (n *Node) Exec(sandbox, exec string, cmd guest.Command) (*Exec, error) {
+	if err := cmd.Check(); err != nil {
+		return nil, err
+	}
+	if err := checkIDs(exec); err != nil {
+		return nil, err
+	}
+	s, err := n.find(sandbox)
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.machine == nil:
+		return nil, errNotRunning
+	case s.execs[exec] != nil:
+		return nil, api.Errorf(api.WrongState, "command %s is running already", exec)
+	case len(s.execs) >= maxExecs:
+		return nil, api.Errorf(api.UserProcessLimit, "the sandbox is running %d commands; wait for some, or cancel them", maxExecs)
+	}
+	return n.follow(s, RunningExec{ID: exec, Timeout: cmd.Timeout}, &cmd), nil
+}
+
+// follow sees a command through to its end. It starts cmd first, unless that is
+// nil. The caller holds s.mu.
+func (n *Node) follow(s *sandbox, r RunningExec, cmd *guest.Command) *Exec {
+	cancelled := make(chan struct{})
+	e := &Exec{RunningExec: r, done: make(chan struct{})}
+	e.ctx, e.abort = context.WithCancelCause(context.Background())
+	e.cancel = sync.OnceFunc(func() { close(cancelled) })
+	s.execs[e.ID] = e
+
+	session := &guest.Session{ID: e.ID, Command: cmd, Cancel: cancelled}
+	var streams [2]*spool.Writer
+	for i := range streams {
+		streams[i] = n.spool.Append(spoolKey(s.id, e.ID, guest.Stream(i)))
+		session.Output[i] = streams[i]
+		session.Offsets[i], _ = streams[i].Size()
+	}
+	endLull := n.lull.hold()
+	s.endLull()
+
+	n.tasks.Go(func() {
+		defer endLull()
+		defer e.abort(nil)
+		ooms := s.ooms.Load()
+		exit, err := e.attach(s, session)
+		e.result = resultOf(exit, err, s.ooms.Load() > ooms)
+		for i, w := range streams {
+			e.result.Size[i], e.result.Cut[i] = w.Size()
+		}
+		if e.result.Err != errClosed {
+			n.observer.ExecEnded(s.id, e.ID, e.result)
+		}
+		// Only now, so that whoever sees the output end can learn the result.
+		for _, w := range streams {
+			w.Close()
+		}
+		s.mu.Lock()
+		delete(s.execs, e.ID)
+		s.mu.Unlock()
+		close(e.done)
+	})
+	return e
+}
+
+var (
+	errTimedOut  = api.Errorf(api.UserTimeout, "the command ran past its timeout and was killed; raise timeout_sec")
+	errCancelled = api.Errorf(api.UserCancelled, "the command was cancelled")
+)
+
+func resultOf(exit guest.Exit, err error, sawOOM bool) Result {
+	r := Result{ExitCode: int(exit.Code)}
+	switch {
+	case err != nil:
+		r.ExitCode, r.Err = -1, api.AsError(err)
+	case exit.TimedOut:
+		r.Err = errTimedOut
+	case exit.Cancelled:
+		r.Err = errCancelled
+	case exit.Code == exitKilled && sawOOM:
+		r.Err = api.Errorf(api.UserOOM, "the command ran out of memory and was killed; give the sandbox more")
+	}
+	return r
+}
+
+// attach stays with the command through each machine that the sandbox resumes in.
+func (e *Exec) attach(s *sandbox, session *guest.Session) (guest.Exit, error) {
+	for left := e.Timeout + killGrace; e.ctx.Err() == nil; {
+		m, resumed := s.current()
+		if m == nil {
+			select {
+			case <-resumed:
+			case <-e.ctx.Done():
+			}
+			continue
+		}
+		if e.ctx.Err() != nil { // m may be from after a rewind
+			break
+		}
+		began, backstop := time.Now(), time.AfterFunc(left, func() { e.abort(errTimedOut) })
+		if e.Timeout == 0 {
+			backstop.Stop()
+		}
+		exit, err := m.agent.Attach(e.ctx, session)
+		backstop.Stop()
+		left -= time.Since(began)
+		if !errors.Is(err, guest.ErrDisconnected) {
+			return exit, err
+		}
+		select {
+		case <-m.ctx.Done():
+		case <-m.Done():
+			<-m.ctx.Done()
+		case <-time.After(deathNotice):
+			return exit, err
+		}
+	}
+	return guest.Exit{}, context.Cause(e.ctx)
+}
+
+// Wait returns the command's result. It fails if the context ends, or if the
+// node closes with the command suspended; the command is then unaffected.
+func (e *Exec) Wait(ctx context.Context) (Result, error) {
+	select {
+	case <-e.done:
+		if e.result.Err == errClosed {
+			return Result{}, errClosed
+		}
+		return e.result, nil
+	case <-ctx.Done():
+		return Result{}, context.Cause(ctx)
+	}
+}
+
+// Cancel kills every process of a command, and waits for its end. A command
+// that has ended is left as it is.
+func (n *Node) Cancel(ctx context.Context, sandbox, exec string) error {
+	s, err := n.find(sandbox)
+	if errors.Is(err, errEnded) {
+		return nil
+	}
+	s.mu.Lock()
+	e, m := s.execs[exec], s.machine
+	s.mu.Unlock()
+	if e == nil {
+		return nil
+	} else if m == nil {
+		return errNotRunning
+	}
+	e.cancel()
+	select {
+	case <-e.done:
+		return nil
+	case <-m.ctx.Done():
+		return nil // if it was suspended, the command is killed as it resumes
+	case <-time.After(killGrace):
+		e.abort(errCancelled)
+		<-e.done
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (s *sandbox) execIDs() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.execs))
+}
+
+func (s *sandbox) abortExecs(why *api.Error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, e := range s.execs {
+		e.abort(why)
+	}
+}

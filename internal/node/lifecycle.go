@@ -1,0 +1,237 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/internal/gateway"
+	"github.com/numinous-sandbox/numinous/internal/history"
+	"github.com/numinous-sandbox/numinous/internal/plane"
+)
+
+// lastDiskTimeout bounds how long a machine can put off its own destruction.
+const lastDiskTimeout = time.Minute
+
+// Spec describes a sandbox.
+type Spec struct {
+	Shape  plane.Shape
+	Egress gateway.Policy
+	// From is restored exactly if it has memory. Otherwise its disk is booted.
+	From *history.Manifest
+}
+
+// Origin says how a sandbox got its machine.
+type Origin string
+
+// The origins, fastest first.
+const (
+	Pooled   Origin = "pooled"
+	Restored Origin = "restored"
+	Booted   Origin = "booted"
+)
+
+// Start makes a sandbox, and returns once it takes commands.
+func (n *Node) Start(ctx context.Context, id string, spec Spec) (Origin, error) {
+	s, err := n.add(id, spec)
+	if err != nil {
+		return "", err
+	}
+	defer s.release()
+	origin, err := n.run(ctx, s, spec.From, false)
+	if err != nil {
+		_, _ = n.end(s, errEnded) // it never had a machine to leave behind
+	}
+	return origin, err
+}
+
+// Rewind replaces a sandbox's machine, or its suspended state, with a copy of a
+// checkpoint. Commands that are running end with api.WrongState.
+func (n *Node) Rewind(ctx context.Context, id string, to *history.Manifest) (Origin, error) {
+	s, err := n.acquire(ctx, id)
+	if err != nil {
+		return "", err
+	}
+	defer s.release()
+	return n.run(ctx, s, to, false)
+}
+
+// Resume continues a suspended sandbox, and its commands.
+func (n *Node) Resume(ctx context.Context, id string) (Origin, error) {
+	s, err := n.acquire(ctx, id)
+	if err != nil {
+		return "", err
+	}
+	defer s.release()
+	if s.suspended == nil {
+		return "", api.Errorf(api.WrongState, "the sandbox is running already")
+	}
+	return n.run(ctx, s, s.suspended, true)
+}
+
+// run gives a sandbox a new machine. It lets go of the old one only once it has
+// the new, so a failure loses nothing.
+func (n *Node) run(ctx context.Context, s *sandbox, from *history.Manifest, resume bool) (Origin, error) {
+	defer n.lull.hold()()
+	running := s.machine != nil
+	if !running {
+		if err := n.admission.admit(s.shape); err != nil {
+			return "", err
+		}
+	}
+	m, origin, err := n.obtain(ctx, s, from, resume)
+	if err != nil {
+		if !running {
+			n.admission.release(s.shape)
+		}
+		return "", err
+	}
+	old := s.uninstall()
+	if !resume {
+		s.abortExecs(api.Errorf(api.WrongState, "the sandbox was rewound while the command ran; run it again"))
+	}
+	n.install(s, m)
+	if old != nil {
+		err := old.Pause(context.WithoutCancel(ctx))
+		if s.retire(old); err != nil {
+			s.hurry()
+		}
+	}
+	return origin, nil
+}
+
+// obtain returns a running copy of a checkpoint, from the pool if it can.
+func (n *Node) obtain(ctx context.Context, s *sandbox, from *history.Manifest, resume bool) (*machine, Origin, error) {
+	var keep []string
+	if resume { // a copy from the pool has let go of the commands
+		keep = s.execIDs()
+	} else if m := n.pool.take(ctx, from, s.shape); m != nil {
+		return m, Pooled, nil
+	}
+	m, err := n.launcher.launch(ctx, from, s.shape, keep)
+	if err != nil && api.AsError(err).Cause == api.ProviderCapacity && n.pool.drain() {
+		m, err = n.launcher.launch(ctx, from, s.shape, keep)
+	}
+	if from.Memory == nil {
+		return m, Booted, err
+	}
+	return m, Restored, err
+}
+
+// withMachine calls f in the turn of a running sandbox.
+func (n *Node) withMachine(ctx context.Context, id string, f func(*sandbox) error) error {
+	s, err := n.acquire(ctx, id)
+	if err != nil {
+		return err
+	}
+	defer s.release()
+	if s.machine == nil {
+		return errNotRunning
+	}
+	return explain(f(s))
+}
+
+// Checkpoint stores a running sandbox's memory and disk. The caller owns this
+// manifest, like every other that the node hands out.
+func (n *Node) Checkpoint(ctx context.Context, id string) (*history.Manifest, error) {
+	return n.checkpoint(ctx, id, plane.CheckpointOptions{})
+}
+
+// CheckpointDisk stores a running sandbox's disk alone, as for an export.
+func (n *Node) CheckpointDisk(ctx context.Context, id string) (*history.Manifest, error) {
+	return n.checkpoint(ctx, id, plane.CheckpointOptions{DiskOnly: "only the disk was asked for"})
+}
+
+func (n *Node) checkpoint(ctx context.Context, id string, opts plane.CheckpointOptions) (m *history.Manifest, err error) {
+	err = n.withMachine(ctx, id, func(s *sandbox) error {
+		defer n.lull.hold()()
+		m, err = s.machine.Checkpoint(ctx, opts)
+		return err
+	})
+	return m, err
+}
+
+// Suspend checkpoints a sandbox and destroys its machine. In between it calls
+// commit, which records the checkpoint. If anything fails, the sandbox runs on
+// and the checkpoint is deleted.
+func (n *Node) Suspend(ctx context.Context, id string, commit func(*history.Manifest) error) error {
+	return n.withMachine(ctx, id, func(s *sandbox) error {
+		steady := context.WithoutCancel(ctx)
+		if err := s.machine.Pause(steady); err != nil {
+			return err
+		}
+		at, err := s.machine.Checkpoint(ctx, plane.CheckpointOptions{})
+		if err != nil {
+			return errors.Join(err, s.machine.Resume(steady))
+		}
+		if at.Memory == nil {
+			err = api.Errorf(api.WrongState, "the sandbox's memory cannot be saved, so it keeps running: %s", at.NoMemory)
+		} else {
+			err = commit(at)
+		}
+		if err != nil {
+			return errors.Join(err, s.machine.Resume(steady), n.history.Delete(at.ID))
+		}
+		n.setSuspended(s, at)
+		s.retire(s.uninstall())
+		s.settle()
+		n.admission.release(s.shape)
+		return nil
+	})
+}
+
+// Adopt takes over a sandbox that an earlier node suspended, at spec.From, with
+// the commands that were running in it.
+func (n *Node) Adopt(id string, spec Spec, running []RunningExec) error {
+	for _, r := range running {
+		if err := checkIDs(r.ID); err != nil {
+			return err
+		}
+	}
+	s, err := n.add(id, spec)
+	if err != nil {
+		return err
+	}
+	defer s.release()
+	n.setSuspended(s, spec.From)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, r := range running {
+		n.follow(s, r, nil)
+	}
+	return nil
+}
+
+// Teardown is what remains of a sandbox.
+type Teardown struct {
+	// Last is its final disk. It is nil if that was not asked for, if the sandbox
+	// was suspended, or if it could not be saved.
+	Last *history.Manifest
+	// Residue covers every machine that the sandbox had.
+	Residue plane.Residue
+}
+
+// Destroy ends a sandbox, even if the context ends first. An unknown one is
+// gone already. With an error, the Teardown is still valid but proves nothing.
+func (n *Node) Destroy(ctx context.Context, id string, keepDisk bool) (t Teardown, err error) {
+	ctx = context.WithoutCancel(ctx)
+	s, err := n.acquire(ctx, id)
+	if errors.Is(err, errEnded) {
+		return t, nil
+	}
+	defer s.release()
+	if m := s.machine; m != nil && keepDisk {
+		ctx, cancel := context.WithTimeout(ctx, lastDiskTimeout)
+		defer cancel()
+		if err = m.Pause(ctx); err == nil {
+			t.Last, err = m.Checkpoint(ctx, plane.CheckpointOptions{DiskOnly: "the sandbox was being destroyed"})
+		}
+		if err != nil {
+			slog.Warn("cannot keep a sandbox's last disk", "sandbox", id, "error", err)
+		}
+	}
+	t.Residue, err = n.end(s, api.Errorf(api.WrongState, "the sandbox was destroyed while the command ran"))
+	return t, explain(err)
+}

@@ -1,0 +1,142 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/internal/gateway"
+	"github.com/numinous-sandbox/numinous/internal/guest"
+	"github.com/numinous-sandbox/numinous/internal/history"
+	"github.com/numinous-sandbox/numinous/internal/pack"
+	"github.com/numinous-sandbox/numinous/internal/plane"
+)
+
+// startTimeout bounds a start, since a guest can leave a checkpoint that hangs.
+const startTimeout = 2 * time.Minute
+
+// machine is a machine whose agent has answered.
+type machine struct {
+	plane.Machine
+	agent *guest.Client
+	// ctx ends, with the reason, when the machine is taken out of use.
+	ctx    context.Context
+	retire context.CancelCauseFunc
+
+	// These are unset while the machine is in the pool.
+	link  *gateway.Attachment
+	onOOM atomic.Pointer[func(process string)]
+}
+
+// launcher starts machines, a few at a time.
+type launcher struct {
+	plane plane.Plane
+	packs *pack.Store
+	slots chan struct{}
+}
+
+// launch returns a running machine, in which the commands in keep can be attached to.
+func (l *launcher) launch(ctx context.Context, from *history.Manifest, shape plane.Shape, keep []string) (*machine, error) {
+	l.packs.Retain(from.Packs...)
+	defer l.packs.Release(from.Packs...)
+	select {
+	case l.slots <- struct{}{}:
+		defer func() { <-l.slots }()
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	if err := checkFree(footprint(from)); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+
+	m := new(machine)
+	var err error
+	m.Machine, err = l.plane.Start(ctx, plane.Spec{Shape: shape, From: from, OnOOM: func(process string) {
+		if report := m.onOOM.Load(); report != nil {
+			(*report)(process)
+		}
+	}})
+	if err != nil {
+		return nil, explain(err)
+	}
+	m.ctx, m.retire = context.WithCancelCause(context.Background())
+	m.agent = guest.NewClient(m.dial)
+	if err := m.agent.Hello(ctx, keep...); err != nil {
+		if m.Err() != nil {
+			err = m.Err()
+		}
+		m.discard()
+		return nil, explain(err)
+	}
+	return m, nil
+}
+
+// footprint estimates the memory that a machine holds once started.
+func footprint(from *history.Manifest) int64 {
+	const kernel = 16 << 20
+	return kernel + from.Resident
+}
+
+// dial opens a stream that closes when the machine is taken out of use, which a
+// paused one may be long before it is destroyed.
+func (m *machine) dial(ctx context.Context) (net.Conn, error) {
+	conn, err := m.Dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &stream{Conn: conn, unwatch: context.AfterFunc(m.ctx, func() { conn.Close() })}, nil
+}
+
+type stream struct {
+	net.Conn
+	unwatch func() bool
+}
+
+func (s *stream) Close() error {
+	s.unwatch()
+	return s.Conn.Close()
+}
+
+// destroy ends the machine, and may be called again.
+func (m *machine) destroy() (plane.Residue, error) {
+	m.retire(nil)
+	if m.link != nil {
+		m.link.Close()
+	}
+	return m.Destroy(context.Background())
+}
+
+// discard destroys a machine that nobody is waiting for, and reports whether it is gone.
+func (m *machine) discard() bool {
+	residue, err := m.destroy()
+	gone := err == nil && residue.Empty()
+	if !gone {
+		slog.Error("a machine was not fully destroyed", "residue", residue, "error", err)
+	}
+	return gone
+}
+
+// explain types the errors of a plane, and of the data under it.
+func explain(err error) error {
+	var e *api.Error
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, plane.ErrOutOfMemory):
+		return api.Errorf(api.UserOOM, "the sandbox ran out of memory; give it more, or fork its last snapshot").Wrap(err)
+	case errors.Is(err, pack.ErrDamaged):
+		e = api.Errorf(api.ProviderInfra, "the checkpoint's stored data is damaged; use another snapshot, template or image")
+	case errors.Is(err, plane.ErrIncompatible):
+		e = api.Errorf(api.ProviderInfra, "the checkpoint was taken by another runtime or on another CPU; pack the template again")
+	default:
+		return api.AsError(err)
+	}
+	e.Retryable = false
+	return e.Wrap(err)
+}

@@ -1,0 +1,65 @@
+package node
+
+import (
+	"context"
+	"io"
+
+	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/internal/guest"
+	"github.com/numinous-sandbox/numinous/internal/node/spool"
+)
+
+func spoolKey(sandbox, exec string, stream guest.Stream) spool.Key {
+	if stream == guest.Stdout {
+		return spool.Key{Sandbox: sandbox, Stream: exec + ".stdout"}
+	}
+	return spool.Key{Sandbox: sandbox, Stream: exec + ".stderr"}
+}
+
+// Output returns what a command wrote, from offset on, also after its sandbox
+// has ended. With follow, the reader waits for more until the command ends.
+func (n *Node) Output(ctx context.Context, sandbox, exec string, stream guest.Stream, offset int64, follow bool) (io.ReadCloser, error) {
+	if err := checkIDs(sandbox, exec); err != nil {
+		return nil, err
+	}
+	if offset < 0 {
+		return nil, api.Errorf(api.Validation, "an offset cannot be negative")
+	}
+	return n.spool.Read(ctx, spoolKey(sandbox, exec, stream), offset, follow), nil
+}
+
+// OutputSize returns how many bytes of each stream of a command are kept so far.
+func (n *Node) OutputSize(sandbox, exec string) (size [2]int64) {
+	if checkIDs(sandbox, exec) == nil {
+		for i := range size {
+			size[i] = n.spool.Size(spoolKey(sandbox, exec, guest.Stream(i)))
+		}
+	}
+	return size
+}
+
+// RemoveOutput deletes the output of every command of a sandbox that has ended.
+func (n *Node) RemoveOutput(sandbox string) error {
+	if err := checkIDs(sandbox); err != nil {
+		return err
+	}
+	return n.spool.Remove(sandbox)
+}
+
+// SweepOutput deletes the output of each sandbox that keep does not want.
+func (n *Node) SweepOutput(keep func(sandbox string) (bool, error)) error {
+	sandboxes, err := n.spool.Sandboxes()
+	if err != nil {
+		return err
+	}
+	for _, sandbox := range sandboxes {
+		wanted, err := keep(sandbox)
+		if err == nil && !wanted {
+			err = n.spool.Remove(sandbox)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

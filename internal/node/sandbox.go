@@ -1,0 +1,238 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"regexp"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/internal/gateway"
+	"github.com/numinous-sandbox/numinous/internal/history"
+	"github.com/numinous-sandbox/numinous/internal/plane"
+)
+
+// retireDelay is how long a machine that a rewind replaced stays, paused.
+// Freeing its memory would take a core from its successor's first command.
+const retireDelay = 200 * time.Millisecond
+
+// sandbox is one id, and the machines that stand behind it in turn.
+type sandbox struct {
+	id     string
+	shape  plane.Shape
+	egress gateway.Policy
+	ooms   atomic.Int64
+
+	// turn is held through each lifecycle operation, and guards what follows.
+	turn      chan struct{}
+	ended     bool
+	suspended *history.Manifest // retained while there is no machine
+	hurry     func()            // cuts short the delay of the last machine retired
+	retiring  sync.WaitGroup
+
+	mu      sync.Mutex
+	machine *machine      // nil unless running; changing it takes turn as well
+	resumed chan struct{} // closed when there is a machine
+	execs   map[string]*Exec
+	stuck   []*machine // destroyed, and not gone
+	endLull func()     // ends the wait for the machine's first command
+}
+
+// validID matches the ids that are safe as file names.
+var validID = regexp.MustCompile(`^[A-Za-z0-9_-]{1,128}$`)
+
+func checkIDs(ids ...string) error {
+	for _, id := range ids {
+		if !validID.MatchString(id) {
+			return api.Errorf(api.Validation, "%q is not an id", id)
+		}
+	}
+	return nil
+}
+
+// add registers a sandbox without a machine, and takes its turn.
+func (n *Node) add(id string, spec Spec) (*sandbox, error) {
+	if err := checkIDs(id); err != nil {
+		return nil, err
+	}
+	s := &sandbox{
+		id: id, shape: spec.Shape, egress: spec.Egress,
+		turn: make(chan struct{}, 1), hurry: func() {},
+		resumed: make(chan struct{}), execs: map[string]*Exec{}, endLull: func() {},
+	}
+	s.turn <- struct{}{}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.ctx.Err() != nil {
+		return nil, errClosed
+	}
+	if n.sandboxes[id] != nil {
+		return nil, api.Errorf(api.WrongState, "sandbox %s has been started already", id)
+	}
+	n.sandboxes[id] = s
+	return s, nil
+}
+
+var errEnded = api.Errorf(api.WrongState, "the sandbox has ended; create another, or fork one of its snapshots")
+
+func (n *Node) find(id string) (*sandbox, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if s := n.sandboxes[id]; s != nil {
+		return s, nil
+	}
+	return nil, errEnded
+}
+
+// acquire waits for a sandbox's turn, which the caller must release.
+func (n *Node) acquire(ctx context.Context, id string) (*sandbox, error) {
+	s, err := n.find(id)
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case s.turn <- struct{}{}:
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	if s.ended {
+		s.release()
+		return nil, errEnded
+	}
+	return s, nil
+}
+
+func (s *sandbox) release() { <-s.turn }
+
+var errNotRunning = api.Errorf(api.WrongState, "the sandbox is not running; resume it, or wait for it to start")
+
+// current returns the machine or, if there is none, a channel that closes when there is.
+func (s *sandbox) current() (*machine, <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.machine, s.resumed
+}
+
+// The methods below need the sandbox's turn.
+
+// install makes m the sandbox's machine. If it had one, that one's commands end.
+func (n *Node) install(s *sandbox, m *machine) {
+	report := func(process string) {
+		s.ooms.Add(1)
+		select {
+		case n.ooms <- oomKill{s.id, process}:
+		default: // a guest cannot make the backlog grow without bound
+		}
+	}
+	m.onOOM.Store(&report)
+	m.link = n.gateway.Attach(m.Link(), s.egress)
+	n.setSuspended(s, nil)
+	n.tasks.Go(func() { n.watch(s, m) })
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.machine == nil {
+		close(s.resumed)
+	}
+	s.machine = m
+	s.endLull()
+	s.endLull = n.lull.hold()
+}
+
+// uninstall takes the sandbox's machine out of use, and returns it.
+func (s *sandbox) uninstall() *machine {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	m := s.machine
+	if m != nil {
+		s.machine, s.resumed = nil, make(chan struct{})
+		m.retire(nil)
+		s.endLull()
+	}
+	return m
+}
+
+func (n *Node) setSuspended(s *sandbox, at *history.Manifest) {
+	if at != nil {
+		n.history.Packs.Retain(at.Packs...)
+	}
+	if s.suspended != nil {
+		n.history.Packs.Release(s.suspended.Packs...)
+	}
+	s.suspended = at
+}
+
+// retire destroys a machine that is out of use, after retireDelay at most.
+func (s *sandbox) retire(m *machine) {
+	s.hurry()
+	delay, hurry := context.WithTimeout(context.Background(), retireDelay)
+	s.hurry = hurry
+	s.retiring.Go(func() {
+		<-delay.Done()
+		if !m.discard() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.stuck = append(s.stuck, m)
+		}
+	})
+}
+
+// settle returns once every retired machine has been destroyed.
+func (s *sandbox) settle() {
+	s.hurry()
+	s.retiring.Wait()
+}
+
+// end forgets a sandbox, and returns what is left of all the machines that it had.
+func (n *Node) end(s *sandbox, why *api.Error) (plane.Residue, error) {
+	m := s.uninstall()
+	s.abortExecs(why)
+	s.settle()
+	machines := s.stuck
+	if m != nil {
+		machines = append(machines, m)
+		defer n.admission.release(s.shape)
+	}
+	var all plane.Residue
+	var errs []error
+	for _, m := range machines {
+		left, err := m.destroy()
+		all.Processes = append(all.Processes, left.Processes...)
+		all.Mounts = append(all.Mounts, left.Mounts...)
+		all.Cgroups = append(all.Cgroups, left.Cgroups...)
+		errs = append(errs, err)
+	}
+	n.setSuspended(s, nil)
+	s.ended = true
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	delete(n.sandboxes, s.id)
+	return all, errors.Join(errs...)
+}
+
+// watch ends the sandbox if its machine dies while in use.
+func (n *Node) watch(s *sandbox, m *machine) {
+	select {
+	case <-m.ctx.Done():
+		return
+	case <-m.Done():
+	}
+	s.turn <- struct{}{}
+	if s.machine != m {
+		s.release()
+		return
+	}
+	why := api.Errorf(api.ProviderInfra, "the sandbox's machine stopped; create another, or fork its last snapshot").Wrap(m.Err())
+	if errors.Is(m.Err(), plane.ErrOutOfMemory) {
+		why = api.AsError(explain(m.Err()))
+	}
+	_, err := n.end(s, why)
+	s.release()
+	if err != nil {
+		slog.Error("a machine that died was not fully destroyed", "sandbox", s.id, "error", err)
+	}
+	n.observer.Died(s.id, why)
+}
