@@ -45,6 +45,7 @@ func (a *Agent) start(spec *wire.Command) (*command, error) {
 		return nil, err
 	}
 	defer stdio.close()
+	stdio.giveTo(id)
 
 	attr := &syscall.ProcAttr{Dir: dir, Env: env, Files: stdio[:], Sys: &syscall.SysProcAttr{Setsid: true, Credential: &id.Credential}}
 	err = a.spawn(c, path, argv, attr)
@@ -153,6 +154,15 @@ func (s stdio) close() {
 	for _, fd := range s {
 		if fd != 0 {
 			unix.Close(int(fd))
+		}
+	}
+}
+
+// giveTo lets a user reopen the pipes, as /dev/stdout does. They work without.
+func (s stdio) giveTo(id *identity) {
+	for _, fd := range s {
+		if fd != 0 && id.Uid != 0 {
+			_ = unix.Fchown(int(fd), int(id.Uid), int(id.Gid))
 		}
 	}
 }
