@@ -28,12 +28,12 @@ lint: $(LINTER)
 
 demo: build $(IMAGE)
 	go build -o .cache/bin/ ./examples/demo
-	$(AS_ROOT) .cache/bin/demo -server bin/numinousd -image $(IMAGE)
+	$(AS_ROOT) .cache/bin/demo
 
 # For example: make bench BENCHFLAGS='-rows create,exec -samples 200'
 bench: build $(IMAGE) $(STOCK)
 	go build -o .cache/bin/ ./bench
-	$(AS_ROOT) .cache/bin/bench -server bin/numinousd -image $(IMAGE) -runsc $(STOCK) $(BENCHFLAGS)
+	$(AS_ROOT) .cache/bin/bench -runsc $(STOCK) $(BENCHFLAGS)
 
 clean:
 	rm -rf bin .cache

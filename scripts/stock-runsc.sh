@@ -4,16 +4,15 @@
 set -eu
 "$(dirname "$0")/need.sh" cc gcc libc6-dev
 
-out=$1
+mkdir -p "$1/gvisor-bin"
+out=$(cd "$1" && pwd)
 sidecars=$out/gvisor-bin
-mkdir -p "$sidecars"
+version=$(go list -m -f '{{.Version}}' gvisor.dev/gvisor)
 
-# runsc needs modules that we do not, so they are added to a copy of go.mod.
-cp go.mod go.sum "$out/"
-build() { go build -modfile="$out/go.mod" -mod=mod -o "$1" "gvisor.dev/gvisor/$2"; }
-
-echo "Building stock runsc in $out" >&2
-build "$sidecars/gvisor_sentry" runsc/cmd/sentry
+# Naming the version makes Go use gVisor's own dependencies, not ours.
+echo "Building stock runsc $version" >&2
+GOBIN=$sidecars go install "gvisor.dev/gvisor/runsc/cmd/sentry@$version"
+mv "$sidecars/sentry" "$sidecars/gvisor_sentry"
 
 src=$(go list -m -f '{{.Dir}}' gvisor.dev/gvisor)/runsc
 freestanding() { cc -O2 -static -nostdlib -ffreestanding -fno-stack-protector -o "$sidecars/$1" "$src/$2"; }
@@ -21,4 +20,4 @@ freestanding gvisor-sentry-prewarmer prewarmer/prewarmer.c
 freestanding gvisor-proc-umounter procumounter/procumounter.c
 freestanding runsc-fd-parking fdparking/fdparking.c
 
-build "$out/runsc" runsc
+GOBIN=$out go install "gvisor.dev/gvisor/runsc@$version"

@@ -1,0 +1,52 @@
+"""The heavy workload: 1 GiB resident and 30,000 written files.
+
+It takes one order at a time from a FIFO, and answers when it is done.
+"""
+
+import array
+import mmap
+import os
+import zlib
+
+PAGE, MIB, GIB = 1 << 12, 1 << 20, 1 << 30
+memory = memoryview(mmap.mmap(-1, GIB, flags=mmap.MAP_PRIVATE))
+steps = 0
+
+
+def rewrite():
+    """Change every page, so that none can be compressed and no two are alike."""
+    noise = os.urandom(MIB)
+    for at in range(0, GIB, MIB):
+        memory[at : at + MIB] = noise
+    memory.cast("Q")[:: PAGE // 8] = array.array("Q", range(GIB // PAGE))
+
+
+def step():
+    """Change the next MiB."""
+    global steps
+    start = steps * MIB % GIB
+    for at in range(start, start + MIB, PAGE):
+        memory[at : at + PAGE] = os.urandom(PAGE)
+    steps += 1
+
+
+def digest():
+    """Sum up the memory that steps have changed, and the last MiB."""
+    return zlib.crc32(memory[: steps * MIB], zlib.crc32(memory[-MIB:]))
+
+
+rewrite()
+for directory in range(300):
+    os.makedirs(f"/heavy/{directory}")
+    for name in range(100):
+        with open(f"/heavy/{directory}/{name}", "wb") as f:
+            f.write(os.urandom(1024))
+
+os.mkfifo("/heavy/answer")
+os.mkfifo("/heavy/order")
+while True:
+    with open("/heavy/order") as f:
+        order = {"step": step, "rewrite": rewrite, "digest": digest}[f.read().strip()]
+    answer = order()
+    with open("/heavy/answer", "w") as f:
+        print(answer, file=f)

@@ -1,0 +1,106 @@
+// Bench measures Numinous beside stock runsc of the same gVisor version, back to
+// back on one machine, and holds the results to the project's targets. Run it
+// with "make bench".
+//
+// Both sides run the same code below, through the system interface. Ours is a
+// real numinousd, timed through its HTTP API.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// A group is the rows that come from one experiment.
+type group struct {
+	name    string
+	samples int // by default
+	measure func(context.Context, system, int) (results, error)
+	rows    []row
+}
+
+// Memory goes first: pools that other groups leave behind would blur it.
+var groups = []group{
+	{"memory", 16, measureMemory, memoryRows},
+	{"create", 30, measureCreate, createRows},
+	{"exec", 200, measureExec, execRows},
+	{"forks", 3, measureForks, forksRows},
+	{"heavy", 8, measureHeavy, heavyRows},
+	{"files", 3, measureFiles, filesRows},
+}
+
+func main() {
+	var names []string
+	for _, g := range groups {
+		names = append(names, g.name)
+	}
+	runsc := flag.String("runsc", "", "the stock runsc binary, with its sidecars beside it")
+	rows := flag.String("rows", strings.Join(names, ","), "the groups of rows to measure")
+	samples := flag.Int("samples", 0, "samples for each row (default: a number that suits the row)")
+	flag.Parse()
+
+	chosen := strings.Split(*rows, ",")
+	unknown := slices.ContainsFunc(chosen, func(name string) bool { return !slices.Contains(names, name) })
+	if *runsc == "" || unknown || *samples < 0 || flag.NArg() > 0 {
+		flag.Usage()
+		os.Exit(2)
+	}
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, *runsc, chosen, *samples)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, runsc string, chosen []string, samples int) (err error) {
+	ours, err := startNuminous(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, ours.close()) }()
+	stock, err := startRunsc(ctx, runsc)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, stock.close()) }()
+
+	var table report
+	for _, g := range groups {
+		if !slices.Contains(chosen, g.name) {
+			continue
+		}
+		n := g.samples
+		if samples > 0 {
+			n = samples
+		}
+		var got [2]results
+		for i, s := range []system{ours, stock} {
+			fmt.Fprintf(os.Stderr, "measuring %s: %v\n", g.name, s)
+			got[i], err = g.measure(ctx, s, n)
+			if err := errors.Join(err, s.clear(ctx)); err != nil {
+				return fmt.Errorf("%s: %v: %w", g.name, s, err)
+			}
+		}
+		table.add(g.rows, got[0], got[1])
+	}
+
+	var host unix.Utsname
+	if err := unix.Uname(&host); err != nil {
+		return err
+	}
+	fmt.Printf("\nLinux %s, %d cores\n\n", unix.ByteSliceToString(host.Release[:]), runtime.NumCPU())
+	return table.print(os.Stdout)
+}
