@@ -94,7 +94,7 @@ func Unpack(r io.Reader, dir string) (skipped []string, err error) {
 	tr := tar.NewReader(r)
 	for {
 		h, err := tr.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
 			return nil, err

@@ -121,5 +121,5 @@ func exhausted(exec *api.Exec, q *api.OutputQuery) bool {
 	if q.Stream == api.Stderr {
 		size = exec.StderrBytes
 	}
-	return exec.Status == api.ExecError || exec.Status == api.ExecDone && q.Offset >= size
+	return exec.Status != api.ExecRunning && q.Offset >= size
 }

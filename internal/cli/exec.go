@@ -102,6 +102,8 @@ func (a *app) finish(result *api.Exec) error {
 		return api.Errorf(result.Cause, "%s", result.Message)
 	case result.Cause != "":
 		report(api.Errorf(result.Cause, "%s", result.Message))
+	case result.Message != "": // What was relayed is not all of the output.
+		return api.Errorf(api.TooLarge, "%s", result.Message)
 	}
 	return exitCode(result.ExitCode)
 }
