@@ -1,0 +1,104 @@
+package gateway
+
+import (
+	"errors"
+	"net/netip"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"gvisor.dev/gvisor/pkg/tcpip"
+	"gvisor.dev/gvisor/pkg/tcpip/header"
+
+	"github.com/numinous-sandbox/numinous/internal/plane"
+)
+
+// linkBuffer is how much may wait for the guest in the link's socket. The
+// default holds only three full packets.
+const linkBuffer = 1 << 20
+
+// A packetBuffer holds any IP packet.
+type packetBuffer [1 << 16]byte
+
+var buffers = sync.Pool{New: func() any { return new(packetBuffer) }}
+
+// link carries packets to and from a guest. Once its file is closed, it
+// receives nothing and drops what is sent.
+type link struct {
+	file *os.File
+	raw  syscall.RawConn
+}
+
+func openLink(file *os.File) link {
+	raw, _ := file.SyscallConn()      // fails only for a nil file
+	_ = file.SetDeadline(time.Time{}) // an earlier Attachment leaves one
+	return link{file, raw}
+}
+
+// interrupt ends receive, and any wait in send.
+func (l link) interrupt() { _ = l.file.SetDeadline(time.Unix(1, 0)) }
+
+// widen is worth a system call once the link carries TCP. It only adds speed.
+func (l link) widen() {
+	_ = l.raw.Control(func(fd uintptr) {
+		_ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_SNDBUFFORCE, linkBuffer)
+	})
+}
+
+// receive calls handle with each packet until the link ends. It holds no buffer
+// while it waits.
+func (l link) receive(handle func(packet []byte)) {
+	var (
+		buf *packetBuffer
+		n   int
+		err error
+	)
+	read := func(fd uintptr) bool {
+		buf = buffers.Get().(*packetBuffer)
+		if n, err = unix.Read(int(fd), buf[:]); errors.Is(err, unix.EAGAIN) {
+			buffers.Put(buf)
+			return false
+		}
+		return true
+	}
+	for l.raw.Read(read) == nil && n > 0 {
+		handle(buf[:n])
+		buffers.Put(buf)
+	}
+}
+
+// send writes one packet, given in parts. It waits for a guest that is slow or
+// paused, because a dropped segment would cost a retransmission timeout.
+func (l link) send(parts ...[]byte) {
+	var sent bool
+	write := func(fd uintptr) bool {
+		_, err := unix.SendmsgBuffers(int(fd), parts, nil, nil, unix.MSG_NOSIGNAL)
+		sent = !errors.Is(err, unix.EAGAIN)
+		return sent
+	}
+	// The first try ignores the deadline, so the resets of Close get out.
+	if l.raw.Control(func(fd uintptr) { write(fd) }) == nil && !sent {
+		_ = l.raw.Write(write)
+	}
+}
+
+// sendIP sends the guest a packet that holds a transport header and its payload.
+func (l link) sendIP(from netip.Addr, protocol tcpip.TransportProtocolNumber, transport, payload []byte) {
+	if size := len(transport) + len(payload); header.IPv4MinimumSize+size <= plane.MTU {
+		l.send(ipHeader(from, plane.GuestAddr.Addr(), protocol, size), transport, payload)
+	}
+}
+
+func ipHeader(from, to netip.Addr, protocol tcpip.TransportProtocolNumber, payloadSize int) header.IPv4 {
+	ip := make(header.IPv4, header.IPv4MinimumSize)
+	ip.Encode(&header.IPv4Fields{
+		TotalLength: uint16(len(ip) + payloadSize),
+		TTL:         64,
+		Protocol:    uint8(protocol),
+		SrcAddr:     toStack(from),
+		DstAddr:     toStack(to),
+	})
+	return ip
+}

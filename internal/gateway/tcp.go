@@ -1,0 +1,144 @@
+package gateway
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"gvisor.dev/gvisor/pkg/tcpip"
+	"gvisor.dev/gvisor/pkg/tcpip/adapters/gonet"
+	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
+	"gvisor.dev/gvisor/pkg/waiter"
+)
+
+// keepaliveIdle is when a quiet connection is probed, to free those that the
+// guest has forgotten. A paused guest has another eleven minutes to answer.
+const keepaliveIdle = 2 * time.Minute
+
+// serveTCP dials before it accepts, so that a refusal is an immediate reset
+// rather than a connection that opens and closes.
+func (a *Attachment) serveTCP(r *tcp.ForwarderRequest, dst netip.AddrPort) {
+	if dst == nameServer {
+		if guest := accept(a.ctx, r); guest != nil {
+			defer context.AfterFunc(a.ctx, guest.endpoint.Abort)()
+			a.serveDNSStream(guest)
+			_ = guest.CloseWrite()
+			guest.finish(dnsStreamIdle)
+		}
+		return
+	}
+	conn, err := a.dial("tcp", dst)
+	if err != nil {
+		r.Complete(true)
+		return
+	}
+	defer conn.Close()
+	if guest := accept(a.ctx, r); guest != nil {
+		relay(a.ctx, guest, conn.(*net.TCPConn))
+	}
+}
+
+// guestConn is our end of a guest's connection.
+type guestConn struct {
+	*gonet.TCPConn
+	endpoint tcpip.Endpoint
+	ended    chan struct{} // signalled when both directions are over, or on a reset
+}
+
+// accept completes the guest's handshake, or returns nil.
+func accept(ctx context.Context, r *tcp.ForwarderRequest) *guestConn {
+	var queue waiter.Queue
+	hangUp, ended := waiter.NewChannelEntry(waiter.EventHUp)
+	queue.EventRegister(&hangUp)
+
+	// CreateEndpoint takes no context, but gives up if woken early. It may not
+	// be listening yet, hence the loop.
+	var returned atomic.Bool
+	stop := context.AfterFunc(ctx, func() {
+		for ; !returned.Load(); time.Sleep(time.Millisecond) {
+			queue.Notify(waiter.WritableEvents)
+		}
+	})
+	endpoint, err := r.CreateEndpoint(&queue)
+	returned.Store(true)
+	stop()
+	r.Complete(err != nil)
+	if err != nil {
+		return nil
+	}
+	endpoint.SocketOptions().SetKeepAlive(true)
+	_ = endpoint.SetSockOpt(new(tcpip.KeepaliveIdleOption(keepaliveIdle)))
+	return &guestConn{gonet.NewTCPConn(&queue, endpoint), endpoint, ended}
+}
+
+// finish frees the connection once the guest has closed it too, or resets it.
+func (g *guestConn) finish(patience time.Duration) {
+	select {
+	case <-g.ended:
+	case <-time.After(patience):
+		g.endpoint.Abort()
+	}
+	_ = g.Close()
+}
+
+// relay copies both ways until both are over. A FIN is passed on as a FIN, and
+// any failure as a reset, so that a cut stream never looks complete.
+func relay(ctx context.Context, guest *guestConn, upstream *net.TCPConn) {
+	defer guest.Close()
+	reset := sync.OnceFunc(func() {
+		guest.endpoint.Abort()
+		_ = upstream.SetLinger(0)
+		_ = upstream.Close()
+	})
+	defer context.AfterFunc(ctx, reset)()
+
+	var (
+		download             sync.WaitGroup
+		uploaded, downloaded atomic.Bool
+	)
+	download.Go(func() {
+		// The kernel reports a reset once. If the upload was told, we see EOF.
+		if pipe(guest, upstream) != nil || !isConnected(upstream) && !uploaded.Load() {
+			reset()
+			return
+		}
+		downloaded.Store(true)
+		_ = guest.CloseWrite()
+	})
+	if pipe(upstream, guest) != nil {
+		reset()
+	} else {
+		uploaded.Store(true)
+		_ = upstream.CloseWrite()
+		// The flow keeps its slot for as long as the stack holds data for it.
+		<-guest.ended
+		if !downloaded.Load() {
+			reset()
+		}
+	}
+	download.Wait()
+}
+
+// pipe is io.Copy with a pooled buffer, which *net.TCPConn's own methods would bypass.
+func pipe(dst io.Writer, src io.Reader) error {
+	buf := buffers.Get().(*packetBuffer)
+	defer buffers.Put(buf)
+	_, err := io.CopyBuffer(struct{ io.Writer }{dst}, struct{ io.Reader }{src}, buf[:])
+	return err
+}
+
+// isConnected is false after a reset, or once both sides have sent a FIN.
+func isConnected(conn *net.TCPConn) (connected bool) {
+	if raw, err := conn.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			_, err := unix.Getpeername(int(fd))
+			connected = err == nil
+		})
+	}
+	return connected
+}
