@@ -30,7 +30,7 @@ func Prepare(root, nameserver, hostname string) error {
 
 // Listener accepts the host's streams from a descriptor that polls readable
 // while one is waiting, and of which a read yields the stream's descriptor.
-type Listener struct{ file *os.File }
+type Listener struct{ file *quietFile }
 
 // Listen takes over fd.
 func Listen(fd int) (*Listener, error) {
@@ -38,7 +38,8 @@ func Listen(fd int) (*Listener, error) {
 	if err := syscall.SetNonblock(fd, true); err != nil {
 		return nil, os.NewSyscallError("fcntl", err)
 	}
-	return &Listener{os.NewFile(uintptr(fd), "listener")}, nil
+	file, err := newQuietFile(uintptr(fd), "listener")
+	return &Listener{file}, err
 }
 
 // Accept waits for a stream.
@@ -47,5 +48,5 @@ func (l *Listener) Accept() (io.ReadWriteCloser, error) {
 	if _, err := io.ReadFull(l.file, fd[:]); err != nil {
 		return nil, err
 	}
-	return os.NewFile(uintptr(binary.NativeEndian.Uint32(fd[:])), "stream"), nil
+	return newQuietFile(uintptr(binary.NativeEndian.Uint32(fd[:])), "stream")
 }

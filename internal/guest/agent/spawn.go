@@ -134,8 +134,8 @@ func lookPath(name, search, dir string) (string, error) {
 			entry = dir + "/" + entry
 		}
 		path := entry + "/" + name
-		var st unix.Stat_t
-		if unix.Stat(path, &st) != nil || st.Mode&unix.S_IFMT != unix.S_IFREG {
+		st, ok := statRegular(path)
+		if !ok {
 			continue
 		}
 		if st.Mode&0o111 != 0 {
@@ -204,10 +204,10 @@ func pipe(end int) (*os.File, uintptr, error) {
 	if err := unix.Pipe2(fds[:], unix.O_CLOEXEC); err != nil {
 		return nil, 0, os.NewSyscallError("pipe2", err)
 	}
-	if _, err := unix.FcntlInt(uintptr(fds[end]), unix.F_SETFL, unix.O_NONBLOCK); err != nil {
+	if err := setNonblocking(fds[end]); err != nil {
 		unix.Close(fds[0])
 		unix.Close(fds[1])
-		return nil, 0, os.NewSyscallError("fcntl", err)
+		return nil, 0, err
 	}
 	return os.NewFile(uintptr(fds[end]), "pipe"), uintptr(fds[1-end]), nil
 }

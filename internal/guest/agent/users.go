@@ -40,16 +40,16 @@ type users struct {
 // stamp tells versions of a regular file apart. Anything else has the zero stamp.
 type stamp struct {
 	inode   uint64
-	size    int64
-	changed unix.Timespec
+	size    uint64
+	changed unix.StatxTimestamp
 }
 
 func stampOf(path string) stamp {
-	var st unix.Stat_t
-	if unix.Stat(path, &st) != nil || st.Mode&unix.S_IFMT != unix.S_IFREG {
+	st, ok := statRegular(path)
+	if !ok {
 		return stamp{}
 	}
-	return stamp{st.Ino, st.Size, st.Ctim}
+	return stamp{st.Ino, st.Size, st.Ctime}
 }
 
 // open returns the contents of a file with this stamp, or none if it is unfit.
