@@ -58,6 +58,9 @@ func (s *Store) importArchive(ctx context.Context, org string, ref source.Name, 
 	if err != nil {
 		return nil, err
 	}
+	if src == nil && outer.Unterminated {
+		return nil, api.Errorf(api.UserImageInvalid, "the archive is truncated, for it has no end mark; make or copy it again")
+	}
 	if src == nil {
 		return s.build(ctx, org, ref, &source.Image{Digest: outer.DiffID}, []*shared[layer.Layer]{s.adopt(org, outer)}, true)
 	}

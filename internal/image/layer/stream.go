@@ -7,10 +7,12 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 	"github.com/xi2/xz"
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -87,4 +89,21 @@ func decompress(w io.Writer, r *bufio.Reader) error {
 // isZstd also knows the skippable frame that pzstd starts with.
 func isZstd(head []byte) bool {
 	return bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")) || bytes.HasPrefix(head, []byte("\x50\x2a\x4d\x18"))
+}
+
+// writeBehind appends to a file and starts writing it out as it grows, which
+// leaves the final sync little to wait for.
+type writeBehind struct {
+	file             *os.File
+	written, started int64
+}
+
+func (w *writeBehind) Write(p []byte) (int, error) {
+	n, err := w.file.Write(p)
+	if w.written += int64(n); w.written-w.started >= 16*batch {
+		// Only a hint: the sync reports any failure.
+		_ = unix.SyncFileRange(int(w.file.Fd()), w.started, w.written-w.started, unix.SYNC_FILE_RANGE_WRITE)
+		w.started = w.written
+	}
+	return n, err
 }

@@ -27,6 +27,7 @@ const (
 	// chunk is the unit in which runs of zeros become holes. Smaller holes would
 	// only fragment the extents of programs, which are mapped.
 	chunk    = 128 << 10
+	tarBlock = 512
 	maxPath  = 4096
 	maxIndex = 512 << 20
 	// maxTrailer bounds what may follow the end of an archive: record padding.
@@ -46,7 +47,7 @@ var (
 // Unpack stores a tar archive, plain or compressed with gzip, zstd, xz or
 // bzip2. The caller releases the Layer's pack. An error from r is returned as it
 // is, and r is not read after Unpack has returned.
-func Unpack(ctx context.Context, packs *pack.Store, r io.Reader, budget *Budget) (_ Layer, err error) {
+func Unpack(ctx context.Context, packs *pack.Store, r io.Reader, budget *Budget) (Layer, error) {
 	w, err := packs.Create()
 	if err != nil {
 		return Layer{}, err
@@ -66,11 +67,11 @@ func Unpack(ctx context.Context, packs *pack.Store, r io.Reader, budget *Budget)
 	}()
 
 	hash := sha256.New()
-	u := unpacker{pack: w.ID, out: bufio.NewWriterSize(w.File, batch), budget: budget, buf: make([]byte, chunk)}
+	u := unpacker{pack: w.ID, out: bufio.NewWriterSize(&writeBehind{file: w.File}, batch), budget: budget, buf: make([]byte, chunk)}
 	if err := u.archive(ctx, bufio.NewReaderSize(io.TeeReader(pr, hash), batch)); err != nil {
 		return Layer{}, err
 	}
-	l := Layer{DiffID: fmt.Sprintf("sha256:%x", hash.Sum(nil)), Index: pack.NewRef(w.ID, u.size, u.index.Bytes())}
+	l := Layer{DiffID: fmt.Sprintf("sha256:%x", hash.Sum(nil)), Index: pack.NewRef(w.ID, u.size, u.index.Bytes()), Unterminated: u.unterminated}
 	if err := cmp.Or(u.write(u.index.Bytes()), u.out.Flush()); err != nil {
 		return Layer{}, err
 	}
@@ -88,14 +89,19 @@ type unpacker struct {
 	index  bytes.Buffer
 	budget *Budget
 	buf    []byte
-	last   string // the latest member's name, for messages
+
+	last         string // the latest member's name, for messages
+	unterminated bool
 }
 
 func (u *unpacker) archive(ctx context.Context, r io.Reader) error {
-	members, index := tar.NewReader(r), gob.NewEncoder(&u.index)
+	counted := &io.LimitedReader{R: r, N: math.MaxInt64}
+	members, index := tar.NewReader(counted), gob.NewEncoder(&u.index)
 	for {
+		before := counted.N
 		h, err := members.Next()
 		if errors.Is(err, io.EOF) {
+			u.unterminated = before-counted.N < tarBlock // only the last member's padding
 			break
 		} else if err != nil {
 			return u.explain(err)

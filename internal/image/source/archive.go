@@ -54,7 +54,7 @@ func FromArchive(ctx context.Context, fs *disk.FS, ref Name) (*Image, error) {
 		if a.dir != "" && (a.has("bin") || a.has("usr")) {
 			return nil, invalid("the root file system is inside the directory %q; archive its contents, with tar -C %[1]q -c .", a.dir)
 		}
-	case a.has("blobs/sha256") || a.has("repositories") || a.hasSavedLayer(top):
+	case a.has("blobs/sha256"):
 		return nil, invalid("the archive has an image's layers but no usable manifest.json or oci-layout; it may be truncated, so save it again")
 	}
 	return nil, nil
@@ -130,13 +130,6 @@ func chooseNamed[T any](images []T, ref Name, tags func(T) []string) ([]T, error
 func (a archive) has(file string) bool {
 	_, err := a.fs.Resolve(path.Join(a.dir, file), false)
 	return err == nil
-}
-
-// hasSavedLayer knows the directories that docker save wrote before version 25.
-func (a archive) hasSavedLayer(top []disk.Entry) bool {
-	return slices.ContainsFunc(top, func(e disk.Entry) bool {
-		return len(e.Name) == 64 && archive{a.fs, e.Name}.has("layer.tar")
-	})
 }
 
 func (a archive) file(file string) Opener {
