@@ -26,7 +26,7 @@ func (g *Group) cloneInto(cmd *exec.Cmd) error {
 	if err != nil {
 		return fmt.Errorf("open cgroup %s: %w", g.dirs.pids, err)
 	}
-	defer syscall.Close(fd) //nolint:errcheck // nothing was written
+	defer unix.Close(fd)
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}

@@ -58,20 +58,27 @@ func TestLargeStreamWithHalfClose(t *testing.T) {
 	}
 }
 
-func TestUpstreamHalfClose(t *testing.T) {
-	w, got := newWorld(t), make(chan string, 1)
+// The guest's connection is over while the gateway still holds its last bytes.
+func TestUploadToASlowServerThatHasHalfClosed(t *testing.T) {
+	const size = 12 << 20
+	w, got := newWorld(t), make(chan int64, 1)
 	w.serveTCP(t, public, func(c *net.TCPConn) {
 		_ = c.CloseWrite()
-		all, _ := io.ReadAll(c)
-		got <- string(all)
+		var total int64
+		for err := error(nil); err == nil; time.Sleep(time.Millisecond) {
+			var n int64
+			n, err = io.CopyN(io.Discard, c, 64<<10)
+			total += n
+		}
+		got <- total
 	})
 	c := w.boot(t, Allow).dialTCP(public)
 	_, err := io.ReadAll(c)
 	check(t, err)
-	_, err = io.WriteString(c, "late")
+	_, err = c.Write(make([]byte, size))
 	check(t, errors.Join(err, c.Close()))
-	if s := <-got; s != "late" {
-		t.Errorf("the server read %q", s)
+	if n := <-got; n != size {
+		t.Errorf("the server read %d bytes of %d", n, size)
 	}
 }
 

@@ -116,8 +116,11 @@ func relay(ctx context.Context, guest *guestConn, upstream *net.TCPConn) {
 		uploaded.Store(true)
 		_ = upstream.CloseWrite()
 		// The flow keeps its slot for as long as the stack holds data for it.
-		<-guest.ended
-		if !downloaded.Load() {
+		select {
+		case <-guest.ended:
+		case <-ctx.Done():
+		}
+		if ctx.Err() != nil || !downloaded.Load() {
 			reset()
 		}
 	}
