@@ -1,0 +1,87 @@
+// Package control holds the business rules: it decides what should exist, and
+// records it in the store. Each noun has a package, and this one assembles them.
+//
+// Invariant: every operation takes the caller's org, and treats what belongs to
+// another as absent. A failure that the caller can act on is an *api.Error.
+package control
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/internal/control/execs"
+	"github.com/numinous-sandbox/numinous/internal/control/exports"
+	"github.com/numinous-sandbox/numinous/internal/control/files"
+	"github.com/numinous-sandbox/numinous/internal/control/images"
+	"github.com/numinous-sandbox/numinous/internal/control/orgs"
+	"github.com/numinous-sandbox/numinous/internal/control/sandboxes"
+	"github.com/numinous-sandbox/numinous/internal/control/templates"
+	"github.com/numinous-sandbox/numinous/internal/image"
+	"github.com/numinous-sandbox/numinous/internal/node"
+	"github.com/numinous-sandbox/numinous/internal/store"
+)
+
+// Config is what the control plane stands on.
+type Config struct {
+	Store      *store.Store
+	Images     *image.Store
+	Node       node.Config // without its Observer
+	ExportDir  string
+	DefaultTTL time.Duration
+}
+
+// Control is the control plane, with the node that it directs.
+type Control struct {
+	Orgs      *orgs.Service
+	Images    *images.Service
+	Templates *templates.Service
+	Sandboxes *sandboxes.Service
+	Execs     *execs.Service
+	Files     *files.Service
+	Exports   *exports.Service
+
+	node *node.Node
+}
+
+// Open starts the node and settles whatever the last server left unfinished.
+func Open(ctx context.Context, cfg Config) (*Control, error) {
+	c := &Control{}
+	cfg.Node.Observer = observer{c}
+	n, err := node.New(cfg.Node)
+	if err != nil {
+		return nil, err
+	}
+	c.node = n
+	c.Orgs = orgs.New(cfg.Store)
+	c.Images = images.New(cfg.Store, cfg.Images)
+	c.Execs = execs.New(cfg.Store, n)
+	c.Files = files.New(cfg.Store, n)
+	c.Sandboxes = sandboxes.New(sandboxes.Config{
+		Store: cfg.Store, Node: n, History: cfg.Node.History, Images: cfg.Images, Execs: c.Execs, DefaultTTL: cfg.DefaultTTL,
+	})
+	c.Templates = templates.New(cfg.Store, n, cfg.Images, c.Sandboxes)
+	c.Exports, err = exports.Open(cfg.ExportDir, cfg.Store, n, c.Sandboxes)
+	if err == nil {
+		err = n.SweepOutput(cfg.Store.HasSandbox)
+	}
+	if err == nil {
+		err = c.Sandboxes.Recover(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return c, nil
+}
+
+// Close suspends the running sandboxes, for the next Open to resume, and stops
+// the node. No request may be in progress.
+func (c *Control) Close() error { return errors.Join(c.Sandboxes.Close(), c.node.Close()) }
+
+// observer hands the node's reports to the services that they concern.
+type observer struct{ *Control }
+
+func (o observer) Died(sandbox string, why *api.Error)     { o.Sandboxes.Died(sandbox, why) }
+func (o observer) OOMKilled(sandbox, process string)       { o.Sandboxes.OOMKilled(sandbox, process) }
+func (o observer) ExecEnded(_, exec string, r node.Result) { o.Execs.Ended(exec, r) }

@@ -1,0 +1,224 @@
+// Package execs runs commands in sandboxes and keeps their records.
+//
+// Invariant: a command is recorded before it starts and gets its result once.
+// It belongs to its sandbox, not to the request that started it.
+package execs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/internal/guest"
+	"github.com/numinous-sandbox/numinous/internal/node"
+	"github.com/numinous-sandbox/numinous/internal/store"
+)
+
+const (
+	syncTimeoutSec  = 300
+	asyncTimeoutSec = 3600
+	// maxRecorded bounds the command text in a record, and so the size of a list.
+	maxRecorded = 8 << 10
+)
+
+// Service runs commands.
+type Service struct {
+	store *store.Store
+	node  *node.Node
+}
+
+// New returns a Service.
+func New(st *store.Store, n *node.Node) *Service { return &Service{store: st, node: n} }
+
+// Run runs a command and waits for its end. One that could not start is an
+// error, and leaves no record.
+func (s *Service) Run(ctx context.Context, org, sandbox string, req api.RunCommand) (*api.Exec, error) {
+	rec, running, err := s.start(org, sandbox, req, syncTimeoutSec)
+	if err != nil {
+		return nil, err
+	}
+	result, err := running.Wait(ctx)
+	if err != nil {
+		// Not retryable: that would run it twice.
+		return nil, &api.Error{Cause: api.ProviderInfra, Err: err,
+			Message: "the server stopped waiting, but the command goes on; get its result from /v1/execs/" + rec.ID}
+	}
+	if refused(result) {
+		return nil, errors.Join(result.Err, s.store.DeleteExec(rec.ID))
+	}
+	finish(rec, result)
+	return s.withOutput(ctx, rec)
+}
+
+// refused reports whether the request was at fault, so that nothing ran.
+func refused(r node.Result) bool {
+	if r.Err == nil {
+		return false
+	}
+	switch r.Err.Cause {
+	case api.Validation, api.FileNotFound, api.FileDenied, api.NotDirectory, api.IsDirectory:
+		return true
+	default:
+		return false
+	}
+}
+
+// Start starts a command and returns at once.
+func (s *Service) Start(org, sandbox string, req api.RunCommand) (*api.Exec, error) {
+	rec, _, err := s.start(org, sandbox, req, asyncTimeoutSec)
+	return rec, err
+}
+
+// StartEntrypoint starts the ENTRYPOINT of a sandbox whose machine runs. It has no timeout.
+func (s *Service) StartEntrypoint(sb *store.Sandbox) error {
+	_, _, err := s.launch(sb, api.RunCommand{Argv: sb.Spec.Entrypoint})
+	return err
+}
+
+func (s *Service) start(org, sandbox string, req api.RunCommand, timeoutSec float64) (*api.Exec, *node.Exec, error) {
+	sb, err := s.store.RunningSandbox(org, sandbox)
+	if err != nil {
+		return nil, nil, err
+	}
+	req.TimeoutSec = cmp.Or(req.TimeoutSec, timeoutSec)
+	return s.launch(sb, req)
+}
+
+func (s *Service) launch(sb *store.Sandbox, req api.RunCommand) (*api.Exec, *node.Exec, error) {
+	cmd, err := Command(&sb.Spec, req)
+	if err != nil {
+		return nil, nil, err
+	}
+	rec := &store.Exec{Org: sb.Org, Timeout: cmd.Timeout, Exec: api.Exec{
+		ID: store.NewID("exec"), SandboxID: sb.ID, Command: clip(req.Command, maxRecorded), Argv: clipAll(req.Argv, maxRecorded),
+		Status: api.ExecRunning, ExitCode: -1, StartedAt: time.Now().UTC(),
+	}}
+	if err := s.store.AddExec(rec); err != nil {
+		return nil, nil, err
+	}
+	running, err := s.node.Exec(sb.ID, rec.ID, cmd)
+	if err != nil {
+		return nil, nil, errors.Join(err, s.store.DeleteExec(rec.ID))
+	}
+	return &rec.Exec, running, nil
+}
+
+// Command applies a request over a sandbox's defaults, and checks the result.
+func Command(spec *store.Spec, req api.RunCommand) (cmd guest.Command, err error) {
+	switch {
+	case req.Command == "" && len(req.Argv) == 0:
+		return cmd, api.Errorf(api.Validation, "give a command, or an argv")
+	case req.Stdin != "" && len(req.StdinB64) > 0:
+		return cmd, api.Errorf(api.Validation, "give stdin or stdin_b64, not both")
+	}
+	cmd = guest.Command{
+		Line: req.Command, Shell: req.Shell, Argv: req.Argv,
+		User:    cmp.Or(req.User, spec.User),
+		MakeDir: req.Cwd == "", // Docker makes a missing WORKDIR too
+		Stdin:   append(req.StdinB64, req.Stdin...),
+	}
+	if req.TimeoutSec > 0 { // never round down to 0, which means none
+		cmd.Timeout = max(time.Duration(req.TimeoutSec*float64(time.Second)), 1)
+	}
+	if cmd.Dir, err = spec.Abs(cmp.Or(req.Cwd, "/"+strings.TrimPrefix(spec.Dir, "/"))); err != nil {
+		return cmd, err
+	}
+	if cmd.Env, err = spec.EnvWith(req.Env); err != nil {
+		return cmd, err
+	}
+	return cmd, cmd.Check()
+}
+
+// Ended records a result that the node reports.
+func (s *Service) Ended(id string, result node.Result) {
+	rec := &api.Exec{ID: id}
+	finish(rec, result)
+	if err := s.store.EndExec(rec); err != nil {
+		slog.Error("a command's result was not recorded", "exec", id, "error", err)
+	}
+}
+
+// Abandon gives a result to the commands of a sandbox whose machine is gone.
+func (s *Service) Abandon(sandbox string, why *api.Error) error {
+	running, err := s.store.RunningExecs(sandbox)
+	for _, rec := range running {
+		s.Ended(rec.ID, node.Result{ExitCode: -1, Err: why, Size: s.node.OutputSize(sandbox, rec.ID)})
+	}
+	return err
+}
+
+func finish(rec *api.Exec, r node.Result) {
+	rec.Status, rec.ExitCode, rec.EndedAt = api.ExecDone, r.ExitCode, time.Now().UTC()
+	rec.StdoutBytes, rec.StderrBytes = r.Size[guest.Stdout], r.Size[guest.Stderr]
+	if r.ExitCode < 0 {
+		rec.Status = api.ExecError
+	}
+	if r.Err != nil {
+		rec.Cause, rec.Message = r.Err.Cause, r.Err.Message
+	} else if r.Cut[guest.Stdout] || r.Cut[guest.Stderr] {
+		rec.Message = "the output passed the server's limit, and the rest was dropped; write it to a file instead"
+	}
+}
+
+// Get returns a command as it stands, with the start of its output.
+func (s *Service) Get(ctx context.Context, org, id string) (*api.Exec, error) {
+	rec, err := s.store.Exec(org, id)
+	if err != nil {
+		return nil, err
+	}
+	return s.withOutput(ctx, s.current(rec))
+}
+
+// List returns the newest of a sandbox's commands, oldest first, without output.
+func (s *Service) List(org, sandbox string, limit int) ([]api.Exec, error) {
+	recs, err := s.store.Execs(org, sandbox, limit)
+	list := make([]api.Exec, len(recs))
+	for i := range recs {
+		list[i] = *s.current(&recs[i])
+	}
+	return list, err
+}
+
+func (s *Service) current(rec *store.Exec) *api.Exec {
+	if rec.Status == api.ExecRunning {
+		size := s.node.OutputSize(rec.SandboxID, rec.ID)
+		rec.StdoutBytes, rec.StderrBytes = size[guest.Stdout], size[guest.Stderr]
+	}
+	return &rec.Exec
+}
+
+// Cancel kills a command's processes and returns its result.
+func (s *Service) Cancel(ctx context.Context, org, id string) (*api.Exec, error) {
+	rec, err := s.store.Exec(org, id)
+	if err != nil {
+		return nil, err
+	}
+	if rec.Status == api.ExecRunning {
+		if err := s.node.Cancel(ctx, rec.SandboxID, id); err != nil {
+			return nil, err
+		}
+	}
+	return s.Get(ctx, org, id)
+}
+
+// clip cuts text to about limit bytes, and marks the cut.
+func clip(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "…"
+}
+
+func clipAll(argv []string, limit int) []string {
+	for i, arg := range argv {
+		if len(arg) > limit {
+			return append(argv[:i:i], clip(arg, limit))
+		}
+		limit -= len(arg)
+	}
+	return argv
+}

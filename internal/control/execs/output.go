@@ -1,0 +1,52 @@
+package execs
+
+import (
+	"context"
+	"io"
+
+	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/internal/guest"
+)
+
+// maxInline bounds each stream in a command's JSON record.
+const maxInline = 1 << 20
+
+// Output opens the exact bytes of one of a command's streams.
+func (s *Service) Output(ctx context.Context, org, sandbox, id string, q api.OutputQuery) (io.ReadCloser, error) {
+	rec, err := s.store.Exec(org, id)
+	if err != nil {
+		return nil, err
+	}
+	if rec.SandboxID != sandbox {
+		return nil, api.Errorf(api.NotFound, "exec %s belongs to sandbox %s; ask for it there", id, rec.SandboxID)
+	}
+	stream := guest.Stdout
+	if q.Stream == api.Stderr {
+		stream = guest.Stderr
+	}
+	return s.node.Output(ctx, sandbox, id, stream, q.Offset, q.Follow)
+}
+
+func (s *Service) withOutput(ctx context.Context, rec *api.Exec) (_ *api.Exec, err error) {
+	if rec.Stdout, err = s.inline(ctx, rec, guest.Stdout, rec.StdoutBytes); err != nil {
+		return nil, err
+	}
+	if rec.Stderr, err = s.inline(ctx, rec, guest.Stderr, rec.StderrBytes); err != nil {
+		return nil, err
+	}
+	rec.Truncated = max(rec.StdoutBytes, rec.StderrBytes) > maxInline
+	return rec, nil
+}
+
+func (s *Service) inline(ctx context.Context, rec *api.Exec, stream guest.Stream, size int64) (string, error) {
+	if size == 0 {
+		return "", nil
+	}
+	r, err := s.node.Output(ctx, rec.SandboxID, rec.ID, stream, 0, false)
+	if err != nil {
+		return "", err
+	}
+	defer r.Close()
+	b, err := io.ReadAll(io.LimitReader(r, min(size, maxInline)))
+	return string(b), err
+}

@@ -1,0 +1,117 @@
+// Package exports stores tars of paths in sandboxes, which may have ended.
+//
+// Invariant: a tar is durable before its row exists. Open deletes any that has none.
+package exports
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/internal/control/sandboxes"
+	"github.com/numinous-sandbox/numinous/internal/node"
+	"github.com/numinous-sandbox/numinous/internal/pack"
+	"github.com/numinous-sandbox/numinous/internal/store"
+)
+
+// Service manages exports.
+type Service struct {
+	dir       string
+	store     *store.Store
+	node      *node.Node
+	sandboxes *sandboxes.Service
+}
+
+// Open returns a Service that keeps its tars in dir.
+func Open(dir string, st *store.Store, n *node.Node, sbs *sandboxes.Service) (*Service, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	s := &Service{dir: dir, store: st, node: n, sandboxes: sbs}
+	files, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, f := range files {
+		named, err := st.HasExport(f.Name())
+		if err == nil && !named {
+			err = os.Remove(s.path(f.Name()))
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+func (s *Service) path(id string) string { return filepath.Join(s.dir, id) }
+
+// Create stores a tar of a path, or returns the export that has the request's token.
+func (s *Service) Create(ctx context.Context, org, sandbox string, req api.CreateExport) (*api.Export, error) {
+	sb, err := s.store.Sandbox(org, sandbox)
+	if err != nil {
+		return nil, err
+	}
+	if req.To != "" {
+		return nil, api.Errorf(api.Unsupported, "this server does not export to other storage; leave \"to\" out, and download the export")
+	}
+	export := &api.Export{ID: store.NewID("exp"), SandboxID: sandbox, State: api.ExportDone, CreatedAt: time.Now().UTC()}
+	if export.Path, err = sb.Spec.Abs(req.Path); err != nil {
+		return nil, err
+	}
+	holder, err := s.store.ExportByToken(org, sandbox, req.RequestToken)
+	if err == nil && holder == nil {
+		if err = s.write(ctx, org, export); err == nil {
+			holder, err = s.store.AddExport(org, req.RequestToken, export)
+		}
+		if err == nil && holder == nil {
+			return export, nil
+		}
+		os.Remove(s.path(export.ID))
+	}
+	switch {
+	case errors.Is(err, syscall.ENOSPC):
+		return nil, api.Errorf(api.ProviderCapacity, "the server's disk is full; export less, or ask its operator to free space").Wrap(err)
+	case err != nil:
+		return nil, err
+	case holder.Path != export.Path:
+		return nil, api.Errorf(api.WrongState, "that request_token was used to export %q; use another token", holder.Path)
+	}
+	return holder, nil
+}
+
+// write stores the tar, and fills in its size and digest.
+func (s *Service) write(ctx context.Context, org string, export *api.Export) error {
+	disk, release, err := s.sandboxes.Disk(org, export.SandboxID)
+	if err != nil {
+		return err
+	}
+	defer release()
+	f, err := os.OpenFile(s.path(export.ID), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if export.SizeBytes, export.SHA256, err = s.node.Export(ctx, disk, export.Path, f); err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), pack.SyncDir(s.dir))
+}
+
+// Get returns an export.
+func (s *Service) Get(org, id string) (*api.Export, error) { return s.store.Export(org, id) }
+
+// Download opens an export's tar.
+func (s *Service) Download(org, id string) (*api.Export, io.ReadCloser, error) {
+	export, err := s.store.Export(org, id)
+	if err != nil {
+		return nil, nil, err
+	}
+	f, err := os.Open(s.path(export.ID))
+	return export, f, err
+}

@@ -1,0 +1,228 @@
+package sandboxes
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+
+	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/internal/gateway"
+	"github.com/numinous-sandbox/numinous/internal/history"
+	"github.com/numinous-sandbox/numinous/internal/image"
+	"github.com/numinous-sandbox/numinous/internal/node"
+	"github.com/numinous-sandbox/numinous/internal/store"
+)
+
+// Create makes a sandbox, or returns the one that has the request's launch
+// token. If it waits and the sandbox does not start, no sandbox is left and the
+// token is free for a retry.
+func (s *Service) Create(ctx context.Context, org string, req api.CreateSandbox) (*api.Sandbox, error) {
+	if err := check(&req); err != nil {
+		return nil, err
+	}
+	wait := req.Wait == nil || *req.Wait
+	for {
+		holder, err := s.cfg.Store.SandboxByToken(org, req.LaunchToken)
+		if err != nil {
+			return nil, err
+		}
+		if holder == nil {
+			sb, err := s.create(ctx, org, &req, wait)
+			if errors.Is(err, errTokenTaken) {
+				continue
+			}
+			return view(sb), err
+		}
+		if !wait {
+			return view(holder), nil
+		}
+		sb, err := s.await(ctx, org, holder.ID, func(state api.State) bool { return state != api.Creating })
+		if err == nil || api.AsError(err).Cause != api.NotFound {
+			return view(sb), err
+		}
+		// The holder did not start, and gave the token up.
+	}
+}
+
+// CreateBatch creates sandboxes without waiting for any. Each has its own result.
+func (s *Service) CreateBatch(ctx context.Context, org string, reqs []api.CreateSandbox) []api.BatchItem {
+	items := make([]api.BatchItem, len(reqs))
+	for i, req := range reqs {
+		req.Wait = new(false)
+		sb, err := s.Create(ctx, org, req)
+		if err == nil {
+			items[i] = api.BatchItem{OK: true, Sandbox: sb}
+			continue
+		}
+		e := api.AsError(err)
+		items[i] = api.BatchItem{Status: e.Cause.Status(), Cause: e.Cause, Message: e.Message, Retryable: e.Retryable}
+	}
+	return items
+}
+
+var errTokenTaken = errors.New("another request took the launch token")
+
+// source is what a new sandbox starts from: a checkpoint, an image, or, until
+// that has been pulled, neither.
+type source struct {
+	checkpoint string
+	image      *image.Image
+}
+
+func (src *source) release() {
+	if src.image != nil {
+		src.image.Release()
+	}
+}
+
+func (s *Service) create(ctx context.Context, org string, req *api.CreateSandbox, wait bool) (*store.Sandbox, error) {
+	sb := s.newRow(org, req.TTLSeconds, req.Labels)
+	sb.LaunchToken, sb.Image = req.LaunchToken, req.Image
+	src, err := s.resolve(ctx, sb, req, wait)
+	var l *live
+	if err == nil {
+		l, err = s.admit(sb)
+	}
+	if err != nil {
+		src.release()
+		return nil, err
+	}
+	if wait {
+		defer src.release()
+		running, err := s.boot(l, src, req)
+		if err != nil {
+			return nil, errors.Join(err, s.discard(l))
+		}
+		return running, nil
+	}
+	s.background(func() {
+		defer src.release()
+		s.failOn(l, s.pullAndBoot(l, sb.Image, src, req))
+	})
+	return sb, nil
+}
+
+// resolve finds a request's source and fills in the sandbox's spec. It pulls an
+// image only if the caller waits, and the TTL then runs from the pull's end.
+func (s *Service) resolve(ctx context.Context, sb *store.Sandbox, req *api.CreateSandbox, wait bool) (src *source, err error) {
+	src = &source{}
+	if req.TemplateID != "" {
+		t, err := s.cfg.Store.Template(sb.Org, req.TemplateID)
+		if err != nil {
+			return src, err
+		}
+		sb.TemplateID, sb.Image, src.checkpoint = t.ID, t.Image, t.Checkpoint
+		return src, configure(sb, t.Spec, req)
+	}
+	// What is wrong with the request itself is refused before any download.
+	if sb.Spec, err = override(ImageSpec(image.Config{}), req); err != nil || !wait {
+		return src, err
+	}
+	if src.image, err = s.cfg.Images.Resolve(ctx, sb.Org, req.Image); err != nil {
+		return src, err
+	}
+	fresh := s.newRow(sb.Org, req.TTLSeconds)
+	sb.CreatedAt, sb.ExpiresAt = fresh.CreatedAt, fresh.ExpiresAt
+	return src, configure(sb, ImageSpec(src.image.Config), req)
+}
+
+func configure(sb *store.Sandbox, defaults store.Spec, req *api.CreateSandbox) (err error) {
+	if sb.Spec, err = override(defaults, req); err != nil {
+		return err
+	}
+	return checkEntrypoint(&sb.Spec, req)
+}
+
+// admit records a new sandbox. It is tracked first, so that whoever finds its
+// row can wait on it.
+func (s *Service) admit(sb *store.Sandbox) (*live, error) {
+	l := s.track(sb)
+	holder, err := s.cfg.Store.AddSandbox(sb, event("created", nil))
+	if holder != nil {
+		err = errTokenTaken
+	}
+	if err != nil {
+		s.announce(sb.ID, true)
+		return nil, err
+	}
+	return l, nil
+}
+
+func (s *Service) pullAndBoot(l *live, name string, src *source, req *api.CreateSandbox) (err error) {
+	if src.checkpoint == "" {
+		ctx, cancel := context.WithCancelCause(l.ctx)
+		defer cancel(nil)
+		defer context.AfterFunc(s.stopping, func() { cancel(errStopping) })()
+		if src.image, err = s.cfg.Images.Resolve(ctx, l.org, name); err != nil {
+			return err
+		}
+	}
+	_, err = s.boot(l, src, req)
+	return err
+}
+
+// boot starts the machine of an admitted sandbox. A fork has no request.
+func (s *Service) boot(l *live, src *source, req *api.CreateSandbox) (*store.Sandbox, error) {
+	return s.locked(l.org, l.id, func(ctx context.Context, sb *store.Sandbox) (err error) {
+		if err := permit(sb, started); err != nil {
+			return err
+		}
+		var from *history.Manifest
+		if src.image != nil {
+			from, err = history.FromDisk(src.image.Disk), configure(sb, ImageSpec(src.image.Config), req)
+		} else {
+			from, err = s.manifest(src.checkpoint)
+		}
+		if err != nil {
+			return err
+		}
+		origin, err := s.cfg.Node.Start(ctx, sb.ID, NodeSpec(&sb.Spec, from))
+		if err != nil {
+			return err
+		}
+		if req != nil && req.Entrypoint {
+			if err := s.cfg.Execs.StartEntrypoint(sb); err != nil {
+				return err
+			}
+		}
+		sb.Start = api.Start(origin)
+		return s.record(sb, started, detail{"start": origin})
+	})
+}
+
+// NodeSpec describes to the node the machine of a sandbox.
+func NodeSpec(spec *store.Spec, from *history.Manifest) node.Spec {
+	egress := gateway.Deny
+	if spec.Egress == api.EgressAllow {
+		egress = gateway.Allow
+	}
+	return node.Spec{Shape: spec.Shape, Egress: egress, From: from}
+}
+
+// discard forgets a sandbox that did not start, and whose id its creator will
+// never learn. One that is being ended is left to that.
+func (s *Service) discard(l *live) error {
+	_, err := s.locked(l.org, l.id, func(ctx context.Context, sb *store.Sandbox) error {
+		if ctx.Err() != nil || sb.State != api.Creating {
+			return nil
+		}
+		_, err := s.cfg.Node.Destroy(ctx, sb.ID, false)
+		if err := errors.Join(err, s.cfg.Node.RemoveOutput(sb.ID), s.cfg.Store.DeleteSandbox(sb.ID)); err != nil {
+			return err
+		}
+		s.announce(sb.ID, true)
+		return nil
+	})
+	return err
+}
+
+// failOn ends a sandbox whose start returned an error, unless that is because it
+// is being ended.
+func (s *Service) failOn(l *live, err error) {
+	if err == nil || l.ctx.Err() != nil {
+		return
+	}
+	if _, err := s.end(l.org, l.id, failed, api.AsError(err)); err != nil {
+		slog.Error("a failed sandbox was not ended", "sandbox", l.id, "error", err)
+	}
+}

@@ -1,0 +1,80 @@
+package sandboxes
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/internal/store"
+)
+
+// retryExpiry is how soon a sandbox past its TTL is tried again if it did not end.
+const retryExpiry = 5 * time.Second
+
+// Destroy ends a sandbox, and returns it with the proof. It may be repeated.
+func (s *Service) Destroy(org, id string) (*api.Sandbox, error) {
+	sb, err := s.end(org, id, terminated, nil)
+	return view(sb), err
+}
+
+// Died fails a sandbox whose machine has stopped by itself.
+func (s *Service) Died(id string, why *api.Error) {
+	if l := s.find(id); l != nil {
+		// The node may be reporting from inside an operation that holds the lock.
+		s.background(func() { s.failOn(l, why) })
+	}
+}
+
+func (s *Service) expire(l *live) {
+	why := api.Errorf(api.PolicyKilledTTL, "its TTL ran out; set a longer ttl_seconds next time")
+	if _, err := s.end(l.org, l.id, terminated, why); err != nil && s.find(l.id) != nil {
+		slog.Error("an expired sandbox was not ended", "sandbox", l.id, "error", err)
+		l.expiry.Reset(retryExpiry)
+	}
+}
+
+// end destroys a sandbox's machine and records why, which is nil if its owner asked.
+func (s *Service) end(org, id string, c change, why *api.Error) (*store.Sandbox, error) {
+	if l := s.find(id); l != nil && l.org == org {
+		l.interrupt(api.Errorf(api.WrongState, "sandbox %s ended during the operation; its events say why", id))
+	}
+	return s.locked(org, id, func(ctx context.Context, sb *store.Sandbox) error {
+		if sb.State.Ended() {
+			return nil
+		}
+		keepDisk := c == terminated && sb.State == api.Running && sb.Spec.SnapshotPolicy != policyOff
+		teardown, err := s.cfg.Node.Destroy(context.WithoutCancel(ctx), id, keepDisk)
+		if err != nil {
+			// It ends all the same, and its proof says that it was not verified.
+			slog.Error("a sandbox's teardown failed", "sandbox", id, "error", err)
+		}
+		left := teardown.Residue
+		sb.Proof = &api.TeardownProof{
+			VerifiedAbsent: err == nil && left.Empty(), CheckedAt: time.Now().UTC(),
+			Processes: len(left.Processes), Mounts: len(left.Mounts), Cgroups: len(left.Cgroups),
+		}
+
+		// A suspended sandbox's checkpoint is its last disk already.
+		held := sb.Checkpoint
+		if teardown.Last != nil {
+			sb.Checkpoint = teardown.Last.ID
+		} else if sb.Spec.SnapshotPolicy == policyOff {
+			sb.Checkpoint = ""
+		}
+		sb.EndedAt, sb.AutoResume = sb.Proof.CheckedAt, false
+		d := detail{"disk_kept": sb.Checkpoint != ""}
+		lost := api.Errorf(api.WrongState, "the sandbox was destroyed")
+		if why != nil {
+			sb.Cause, sb.Message, lost = why.Cause, why.Message, why
+			d["cause"], d["message"] = why.Cause, why.Message
+			if why.Cause.ProviderFault() {
+				slog.Warn("sandbox failed", "sandbox", id, "error", why)
+			}
+		}
+		err = errors.Join(s.cfg.Execs.Abandon(id, lost), s.record(sb, c, d))
+		s.Drop(held)
+		return err
+	})
+}

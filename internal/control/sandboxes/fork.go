@@ -1,0 +1,101 @@
+package sandboxes
+
+import (
+	"cmp"
+	"errors"
+	"runtime"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/numinous-sandbox/numinous/api"
+)
+
+// parallelism is how many machines one call starts or stops at a time. More than
+// the cores, since each spends part of its time waiting for the kernel or the disk.
+var parallelism = 4 * runtime.NumCPU()
+
+// Fork snapshots a running or suspended sandbox, and starts copies of that.
+func (s *Service) Fork(org, id string, req api.Fork) (*api.Forked, error) {
+	// A request that cannot succeed takes no snapshot.
+	parent, err := s.cfg.Store.Sandbox(org, id)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkLabels(s.newRow(org, 0, parent.Labels, req.Labels).Labels); err != nil {
+		return nil, err
+	}
+	snap, _, err := s.snapshot(org, id, kindFork, "")
+	if err != nil {
+		return nil, err
+	}
+	var durable errgroup.Group // the children start meanwhile
+	durable.Go(s.cfg.Store.Sync)
+	forked, err := s.ForkSnapshot(org, snap.ID, req)
+	return forked, errors.Join(err, durable.Wait())
+}
+
+// ForkSnapshot starts copies of a snapshot, with its sandbox's shape, egress,
+// environment and labels. A child that does not start is returned as failed,
+// unless none does: then there are no children, and the reason is the error.
+func (s *Service) ForkSnapshot(org, snapshot string, req api.Fork) (*api.Forked, error) {
+	snap, err := s.cfg.Store.Snapshot(org, snapshot)
+	if err != nil {
+		return nil, err
+	}
+	parent, err := s.cfg.Store.Sandbox(org, snap.SandboxID)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkLabels(s.newRow(org, 0, parent.Labels, req.Labels).Labels); err != nil {
+		return nil, err
+	}
+
+	count := cmp.Or(req.Count, 1)
+	children, errs := make([]*live, count), make([]error, count)
+	inParallel(count, func(i int) {
+		sb := s.newRow(org, req.TTLSeconds, parent.Labels, req.Labels)
+		sb.TemplateID, sb.Image, sb.Spec = parent.TemplateID, parent.Image, parent.Spec
+		sb.ParentID, sb.SnapshotID, sb.Head = parent.ID, snapshot, snapshot
+		if children[i], errs[i] = s.admit(sb); errs[i] == nil {
+			_, errs[i] = s.boot(children[i], &source{checkpoint: snapshot}, nil)
+		}
+	})
+	if !slices.Contains(errs, nil) {
+		err := errs[0]
+		for _, l := range children {
+			if l != nil {
+				err = errors.Join(err, s.discard(l))
+			}
+		}
+		return nil, err
+	}
+
+	forked := &api.Forked{Parent: parent.ID, Snapshot: snapshot, SnapshotRef: snapshot, Requested: count}
+	for i, l := range children {
+		if l == nil {
+			continue
+		}
+		if s.failOn(l, errs[i]); errs[i] == nil {
+			forked.Created++
+		}
+		child, getErr := s.Get(org, l.id)
+		if err = errors.Join(err, getErr); getErr == nil {
+			forked.Children = append(forked.Children, *child)
+		}
+	}
+	return forked, err
+}
+
+// inParallel calls fn with each of 0 to n-1, and waits for all the calls.
+func inParallel(n int, fn func(i int)) {
+	var g errgroup.Group
+	g.SetLimit(parallelism)
+	for i := range n {
+		g.Go(func() error {
+			fn(i)
+			return nil
+		})
+	}
+	_ = g.Wait() // no call fails
+}

@@ -1,0 +1,64 @@
+package sandboxes
+
+import (
+	"time"
+
+	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/internal/store"
+)
+
+// change is something that happens to a sandbox. Its value is its event's kind.
+type change string
+
+const (
+	started     change = "started"
+	snapshotted change = "snapshot"
+	rewound     change = "rewound"
+	suspended   change = "suspended"
+	resumed     change = "resumed"
+	terminated  change = "terminated"
+	failed      change = "failed"
+)
+
+// A state with no row is final.
+var lifecycle = map[api.State]map[change]api.State{
+	api.Creating: {started: api.Running, terminated: api.Terminated, failed: api.Failed},
+	api.Running: {
+		snapshotted: api.Running, rewound: api.Running, suspended: api.Suspended,
+		terminated: api.Terminated, failed: api.Failed,
+	},
+	api.Suspended: {
+		snapshotted: api.Suspended, rewound: api.Running, resumed: api.Running,
+		terminated: api.Terminated, failed: api.Failed,
+	},
+}
+
+// permit refuses a change that the sandbox's state rules out.
+func permit(sb *store.Sandbox, c change) error {
+	if _, ok := lifecycle[sb.State][c]; !ok {
+		return sb.Refusal()
+	}
+	return nil
+}
+
+// record stores a change that has happened. The caller holds the sandbox's lock.
+func (s *Service) record(sb *store.Sandbox, c change, d detail) error {
+	if err := permit(sb, c); err != nil {
+		return err
+	}
+	sb.State = lifecycle[sb.State][c]
+	if err := s.cfg.Store.UpdateSandbox(sb, event(string(c), d)); err != nil {
+		return err
+	}
+	s.announce(sb.ID, sb.State.Ended())
+	return nil
+}
+
+type detail = map[string]any
+
+func event(kind string, d detail) api.Event {
+	if d == nil {
+		d = detail{}
+	}
+	return api.Event{At: time.Now().UTC(), Kind: kind, Detail: d}
+}

@@ -1,0 +1,109 @@
+package sandboxes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/internal/store"
+)
+
+// maxEvents bounds a list of events, since a guest can cause any number.
+const maxEvents = 10000
+
+// Get returns a sandbox.
+func (s *Service) Get(org, id string) (*api.Sandbox, error) {
+	sb, err := s.cfg.Store.Sandbox(org, id)
+	return view(sb), err
+}
+
+// List returns the sandboxes that match q, newest first.
+func (s *Service) List(org string, q api.SandboxQuery) (*api.Page[api.Sandbox], error) {
+	filter := store.Filter{State: q.State, Limit: cmp.Or(q.Limit, math.MaxInt32), Offset: q.Offset}
+	for _, label := range q.Labels {
+		name, value, ok := strings.Cut(label, ":")
+		if !ok {
+			return nil, api.Errorf(api.Validation, "write a label filter as key:value")
+		}
+		filter.Labels = append(filter.Labels, store.Label{Name: name, Value: value})
+	}
+	rows, total, err := s.cfg.Store.Sandboxes(org, filter)
+	page := &api.Page[api.Sandbox]{Items: make([]api.Sandbox, len(rows)), Total: total, Limit: q.Limit, Offset: q.Offset}
+	for i := range rows {
+		page.Items[i] = *view(&rows[i])
+	}
+	return page, err
+}
+
+// Events returns what has happened to a sandbox, oldest first.
+func (s *Service) Events(org, id string) ([]api.Event, error) {
+	return s.cfg.Store.Events(org, id, maxEvents)
+}
+
+// PatchLabels merges a patch into a sandbox's labels. A nil value deletes one.
+func (s *Service) PatchLabels(org, id string, patch map[string]*string) (*api.SandboxLabels, error) {
+	labels, err := s.cfg.Store.EditLabels(org, id, func(labels map[string]string) error {
+		for name, value := range patch {
+			if value == nil {
+				delete(labels, name)
+			} else {
+				labels[name] = *value
+			}
+		}
+		return checkLabels(labels)
+	})
+	return &api.SandboxLabels{ID: id, Labels: labels}, err
+}
+
+// Wait returns a sandbox once it is as q asks or has ended, or as it is when the time is up.
+func (s *Service) Wait(ctx context.Context, org, id string, q api.WaitQuery) (*api.Sandbox, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(q.TimeoutSec*float64(time.Second)))
+	defer cancel()
+	sb, err := s.await(ctx, org, id, func(state api.State) bool {
+		return state == q.Until || q.Until == "" && state != api.Creating
+	})
+	if errors.Is(err, context.DeadlineExceeded) {
+		return s.Get(org, id)
+	}
+	return view(sb), err
+}
+
+func (s *Service) await(ctx context.Context, org, id string, reached func(api.State) bool) (*store.Sandbox, error) {
+	for {
+		// Subscribing before the read means that no change is missed.
+		var changed <-chan struct{}
+		s.mu.Lock()
+		if l := s.live[id]; l != nil {
+			changed = l.changed
+		}
+		s.mu.Unlock()
+		sb, err := s.cfg.Store.Sandbox(org, id)
+		if err != nil || sb.State.Ended() || reached(sb.State) {
+			return sb, err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+// view returns what a client sees of a row, and nil for nil.
+func view(sb *store.Sandbox) *api.Sandbox {
+	if sb == nil {
+		return nil
+	}
+	shape := sb.Spec.Shape
+	return &api.Sandbox{
+		ID: sb.ID, State: sb.State, Cause: sb.Cause, Message: sb.Message, Start: sb.Start,
+		TemplateID: sb.TemplateID, Image: sb.Image, ParentID: sb.ParentID, SnapshotID: sb.SnapshotID,
+		Plane: "gvisor", VCPU: shape.VCPU, MemGiB: float64(shape.Memory) / gib, DiskGiB: float64(shape.Disk) / gib,
+		MaxProcesses: shape.Processes, Network: api.Network{Egress: sb.Spec.Egress}, Labels: sb.Labels,
+		CreatedAt: sb.CreatedAt, ExpiresAt: sb.ExpiresAt, EndedAt: sb.EndedAt, TeardownProof: sb.Proof,
+	}
+}

@@ -1,0 +1,138 @@
+package sandboxes
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/internal/guest"
+	"github.com/numinous-sandbox/numinous/internal/image"
+	"github.com/numinous-sandbox/numinous/internal/plane"
+	"github.com/numinous-sandbox/numinous/internal/store"
+)
+
+const (
+	gib = 1 << 30
+	mib = 1 << 20
+
+	// policyOff is the snapshot policy that keeps no disk after the end.
+	policyOff = "off"
+)
+
+// DefaultShape is the shape of a sandbox that asks for none.
+var DefaultShape = plane.Shape{VCPU: 2, Memory: 4 * gib, Disk: 10 * gib, Processes: 4096}
+
+// ImageSpec returns the defaults of a sandbox that is made from an image.
+func ImageSpec(cfg image.Config) store.Spec {
+	return store.Spec{
+		Shape: DefaultShape, Egress: api.EgressAllow,
+		Env: cfg.Env, User: cfg.User, Dir: cfg.WorkingDir, Entrypoint: slices.Concat(cfg.Entrypoint, cfg.Cmd),
+	}
+}
+
+// override applies a request over the defaults of its image or template.
+func override(spec store.Spec, req *api.CreateSandbox) (_ store.Spec, err error) {
+	spec.Shape = plane.Shape{
+		VCPU:      cmp.Or(req.VCPU, spec.Shape.VCPU),
+		Memory:    cmp.Or(toBytes(req.MemGiB), spec.Shape.Memory),
+		Disk:      cmp.Or(toBytes(req.DiskGiB), spec.Shape.Disk),
+		Processes: cmp.Or(req.MaxProcesses, spec.Shape.Processes),
+	}
+	spec.Egress = cmp.Or(req.Network.Egress, spec.Egress)
+	spec.SnapshotPolicy = req.SnapshotPolicy
+	if spec.Env, err = spec.EnvWith(req.Env); err != nil {
+		return spec, err
+	}
+	// An environment that no command could have is refused now, not at each exec.
+	return spec, (&guest.Command{Env: spec.Env}).Check()
+}
+
+// toBytes converts GiB, to the nearest MiB but never down to nothing.
+func toBytes(size float64) int64 {
+	if size == 0 {
+		return 0
+	}
+	return max(int64(size*(gib/mib)+0.5), 1) * mib
+}
+
+func checkEntrypoint(spec *store.Spec, req *api.CreateSandbox) error {
+	if req.Entrypoint && len(spec.Entrypoint) == 0 {
+		return api.Errorf(api.Validation, "the image has no ENTRYPOINT or CMD; leave entrypoint out, and use an async exec")
+	}
+	return nil
+}
+
+// check applies the rules that a request's schema cannot state.
+func check(req *api.CreateSandbox) error {
+	for _, f := range []struct {
+		asked bool
+		name  string
+	}{
+		{req.Plane == "microvm" || req.Plane == "firecracker", "the microvm plane"},
+		{req.Network.Egress == api.EgressAllowlist || len(req.Network.Allow) > 0, "an egress allowlist"},
+		{req.RunMode != "", "run_mode"},
+		{req.ROMID != "", "rom_id"},
+		{len(req.Volumes) > 0, "volumes"},
+		{req.AutoSuspendIdleSeconds != 0, "auto_suspend_idle_seconds"},
+		{req.InferenceSleep, "inference_sleep"},
+		{!slices.Contains([]string{"", "auto", "manual", policyOff}, req.SnapshotPolicy), "snapshot_policy " + req.SnapshotPolicy},
+		{req.SnapshotRetention != nil, "snapshot_retention"},
+		{req.SnapshotTTLSeconds != nil && *req.SnapshotTTLSeconds != 0, "snapshot_ttl_seconds"},
+		{req.MemoryTTLSeconds != nil && *req.MemoryTTLSeconds != 0, "memory_ttl_seconds"},
+		{req.Retention != "" && req.Retention != "forever", "retention"},
+		{req.ModelSpendPauseUSD != nil, "model_spend_pause_usd"},
+		{req.WaitForSlotSec != 0, "wait_for_slot_sec"},
+		{req.GPU != 0 || req.GPUType != "" || req.GPUMode != "" || req.GPUMaxHr != nil || req.GPUFraction != nil || req.GPUOversubscribe, "GPUs"},
+	} {
+		if f.asked {
+			return api.Errorf(api.Unsupported, "this server does not support %s; leave that out of the request", f.name)
+		}
+	}
+	if (req.TemplateID == "") == (req.Image == "") {
+		return api.Errorf(api.Validation, "give either template_id or image")
+	}
+	if req.Image != "" {
+		if err := image.CheckName(req.Image); err != nil {
+			return err
+		}
+	}
+	return checkLabels(req.Labels)
+}
+
+// newRow returns the record of a sandbox that is about to be created.
+func (s *Service) newRow(org string, ttlSeconds int, labels ...map[string]string) *store.Sandbox {
+	now := time.Now().UTC()
+	sb := &store.Sandbox{
+		ID: store.NewID("sbx"), Org: org, State: api.Creating, Labels: map[string]string{},
+		CreatedAt: now, ExpiresAt: now.Add(cmp.Or(time.Duration(ttlSeconds)*time.Second, s.cfg.DefaultTTL)),
+	}
+	for _, layer := range labels {
+		maps.Copy(sb.Labels, layer)
+	}
+	return sb
+}
+
+const (
+	maxLabels     = 128
+	maxLabelName  = 128
+	maxLabelValue = 1024
+)
+
+func checkLabels(labels map[string]string) error {
+	if len(labels) > maxLabels {
+		return api.Errorf(api.Validation, "a sandbox has up to %d labels; remove some", maxLabels)
+	}
+	for name, value := range labels {
+		// A filter is "name:value", so a name with a colon could never be found.
+		if name == "" || len(name) > maxLabelName || strings.ContainsAny(name, ":\x00") {
+			return api.Errorf(api.Validation, "label %.64q: a name is 1 to %d bytes, without \":\" or NUL", name, maxLabelName)
+		}
+		if len(value) > maxLabelValue || strings.ContainsRune(value, 0) {
+			return api.Errorf(api.Validation, "label %q: a value is up to %d bytes, without NUL", name, maxLabelValue)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,145 @@
+// Package sandboxes runs the life of a sandbox: create, snapshot, rewind, fork,
+// suspend, resume and end.
+//
+// Invariants: a sandbox is recorded before its machine starts, and recorded as
+// ended only after the machine is gone. A checkpoint is durable before a row
+// names it, and is deleted only when no row does. So whenever the server dies,
+// Recover finds nothing worse than a row without a machine or a checkpoint
+// without a row.
+//
+// Lock order: live.op, then Service.mu. The store and the node are called with
+// live.op held, and never with Service.mu.
+package sandboxes
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/internal/control/execs"
+	"github.com/numinous-sandbox/numinous/internal/history"
+	"github.com/numinous-sandbox/numinous/internal/image"
+	"github.com/numinous-sandbox/numinous/internal/node"
+	"github.com/numinous-sandbox/numinous/internal/store"
+)
+
+// Config is what a Service stands on.
+type Config struct {
+	Store      *store.Store
+	Node       *node.Node
+	History    *history.Store
+	Images     *image.Store
+	Execs      *execs.Service
+	DefaultTTL time.Duration
+}
+
+// Service manages sandboxes. Call Recover before anything else.
+type Service struct {
+	cfg Config
+
+	stopping context.Context // ends when Close is called
+	stop     context.CancelCauseFunc
+	tasks    sync.WaitGroup
+
+	mu   sync.Mutex
+	live map[string]*live
+}
+
+// live is what a sandbox that has not ended has beside its row.
+type live struct {
+	org, id string
+	// ctx bounds the sandbox's operations in place of their requests' contexts.
+	// It ends when the sandbox is to end, so a stuck guest cannot outstay its TTL.
+	ctx       context.Context
+	interrupt context.CancelCauseFunc
+
+	op sync.Mutex // held through each change of the sandbox
+
+	// Guarded by Service.mu.
+	changed chan struct{} // closed and replaced at each change
+	expiry  *time.Timer
+}
+
+// New returns a Service.
+func New(cfg Config) *Service {
+	s := &Service{cfg: cfg, live: map[string]*live{}}
+	s.stopping, s.stop = context.WithCancelCause(context.Background())
+	return s
+}
+
+// track starts to watch over a sandbox, and to enforce its TTL.
+func (s *Service) track(sb *store.Sandbox) *live {
+	l := &live{org: sb.Org, id: sb.ID, changed: make(chan struct{})}
+	l.ctx, l.interrupt = context.WithCancelCause(context.Background())
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.live[sb.ID] = l
+	l.expiry = time.AfterFunc(time.Until(sb.ExpiresAt), func() { s.background(func() { s.expire(l) }) })
+	return l
+}
+
+// find returns nil if the sandbox is unknown or has ended.
+func (s *Service) find(id string) *live {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.live[id]
+}
+
+// announce wakes those who wait on a sandbox, and stops tracking it if it is over.
+func (s *Service) announce(id string, over bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l := s.live[id]
+	if l == nil {
+		return
+	}
+	close(l.changed)
+	l.changed = make(chan struct{})
+	if over {
+		l.expiry.Stop()
+		delete(s.live, id)
+	}
+}
+
+// locked calls fn with the sandbox's row while nothing else can change it. A
+// sandbox that has ended needs no lock.
+func (s *Service) locked(org, id string, fn func(ctx context.Context, sb *store.Sandbox) error) (*store.Sandbox, error) {
+	ctx := s.stopping
+	if l := s.find(id); l != nil && l.org == org {
+		l.op.Lock()
+		defer l.op.Unlock()
+		ctx = l.ctx
+	}
+	sb, err := s.cfg.Store.Sandbox(org, id)
+	if err != nil {
+		return nil, err
+	}
+	if err := fn(ctx, sb); err != nil {
+		return nil, err
+	}
+	return sb, nil
+}
+
+// background runs a task that Close waits for. After Close it drops the task,
+// whose work Recover will do.
+func (s *Service) background(task func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopping.Err() == nil {
+		s.tasks.Go(task)
+	}
+}
+
+// OOMKilled records that a process was killed for lack of memory.
+func (s *Service) OOMKilled(id, process string) {
+	s.note(id, "oom_kill", detail{"cause": api.UserOOM, "process": process})
+}
+
+// note records an event that changes no state.
+func (s *Service) note(id, kind string, d detail) {
+	if err := s.cfg.Store.AddEvent(id, event(kind, d)); err != nil {
+		slog.Error("an event was not recorded", "sandbox", id, "kind", kind, "error", err)
+	}
+}
