@@ -1,0 +1,119 @@
+// Package httpapi serves the control plane over HTTP: routes, authentication and
+// the OpenAPI document. It holds no business rules.
+//
+// Invariant: every answer is JSON, but for the routes that stream bytes, and
+// every failure has one of the two shapes in package api. A stream that fails
+// after it has begun is aborted, never ended cleanly.
+package httpapi
+
+import (
+	"context"
+	"net/http"
+	"path"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/internal/control"
+)
+
+const (
+	prefix      = "/v1"
+	healthPath  = "/healthz"
+	openAPIPath = "/openapi"
+)
+
+// routes registers operations.
+type routes struct {
+	*control.Control
+	api huma.API
+}
+
+type handler struct {
+	control *control.Control
+	mux     *http.ServeMux
+}
+
+// New returns the API of a control plane.
+func New(c *control.Control, version string) http.Handler {
+	cfg := huma.DefaultConfig("Numinous", version)
+	cfg.OpenAPIPath = openAPIPath
+	cfg.DocsPath, cfg.SchemasPath, cfg.CreateHooks = "", "", nil // no page of third-party scripts, no $schema links
+	cfg.RejectUnknownQueryParameters = true
+	cfg.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"key": {Type: "http", Scheme: "bearer"}}
+	cfg.Security = []map[string][]string{{"key": {}}}
+
+	h := &handler{control: c, mux: http.NewServeMux()}
+	r := routes{Control: c, api: humago.New(h.mux, cfg)}
+	r.org(version)
+	r.images()
+	r.templates()
+	r.sandboxes()
+	r.history()
+	r.execs()
+	r.files()
+	r.exports()
+	h.mux.HandleFunc("/", h.unknown)
+	return h
+}
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	defer recoverPanic(w)
+	if r.URL.Path != prefix+healthPath && r.URL.Path != openAPIPath+".json" {
+		caller, err := h.authenticate(r)
+		if err != nil {
+			w.Header().Set("WWW-Authenticate", "Bearer")
+			writeProblem(w, newProblem(err))
+			return
+		}
+		r = r.WithContext(context.WithValue(r.Context(), callerKey{}, caller))
+	}
+	if p := r.URL.EscapedPath(); path.Clean(p) != p { // the mux would redirect
+		writeProblem(w, noRoute())
+		return
+	}
+	// A body is JSON or is passed on unread, whatever the client calls it.
+	r.Header.Set("Content-Type", "application/json")
+	h.mux.ServeHTTP(w, r)
+}
+
+func (h *handler) authenticate(r *http.Request) (*api.Identity, error) {
+	scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return nil, api.Errorf(api.Auth, "send a key in the header \"Authorization: Bearer KEY\"")
+	}
+	return h.control.Orgs.Authenticate(strings.TrimSpace(key))
+}
+
+type callerKey struct{}
+
+func caller(ctx context.Context) *api.Identity {
+	id, _ := ctx.Value(callerKey{}).(*api.Identity)
+	return id
+}
+
+// org returns the id of the caller's org.
+func org(ctx context.Context) string { return caller(ctx).OrgID }
+
+// unknown answers a request that no route takes.
+func (h *handler) unknown(w http.ResponseWriter, r *http.Request) {
+	var allowed []string
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
+		if _, pattern := h.mux.Handler(&http.Request{Method: method, URL: r.URL, Host: r.Host}); pattern != "/" {
+			allowed = append(allowed, method)
+		}
+	}
+	p := noRoute()
+	if list := strings.Join(allowed, ", "); list != "" {
+		w.Header().Set("Allow", list)
+		p = newProblem(api.Errorf(api.Unsupported, "this route takes %s", list))
+		p.status = http.StatusMethodNotAllowed
+	}
+	writeProblem(w, p)
+}
+
+func noRoute() *problem {
+	return newProblem(api.Errorf(api.NotFound, "this server has no such route; %s.json lists those that it has", openAPIPath))
+}
