@@ -22,6 +22,10 @@ const BlockSize = 4096
 // ErrDamaged reports stored bytes that are missing or fail their checksum.
 var ErrDamaged = errors.New("stored data is damaged")
 
+// damaged keeps the cause as text, so that an errno from the host is not taken
+// for one about a file on the disk.
+func damaged(id ID, cause string) error { return fmt.Errorf("%w: pack %s: %s", ErrDamaged, id, cause) }
+
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // Align rounds n up to a whole number of blocks.
@@ -80,6 +84,19 @@ func (r *Reader) File(id ID) (*os.File, error) {
 	return f, nil
 }
 
+// Size returns the length of the pack's file.
+func (r *Reader) Size(id ID) (int64, error) {
+	f, err := r.File(id)
+	if err != nil {
+		return 0, err
+	}
+	info, err := f.Stat()
+	if err != nil {
+		return 0, err
+	}
+	return info.Size(), nil
+}
+
 // ReadAt fills b from the pack.
 func (r *Reader) ReadAt(id ID, b []byte, off int64) error {
 	f, err := r.File(id)
@@ -87,19 +104,24 @@ func (r *Reader) ReadAt(id ID, b []byte, off int64) error {
 		return err
 	}
 	if _, err := f.ReadAt(b, off); err != nil {
-		return fmt.Errorf("%w: pack %s at %d: %w", ErrDamaged, id, off, err)
+		return damaged(id, fmt.Sprintf("at %d: %v", off, err))
 	}
 	return nil
 }
 
 // Read returns the record at ref, having checked it.
 func (r *Reader) Read(ref Ref) ([]byte, error) {
+	if ref.Len > 1<<20 { // see that it ends inside the pack before allocating for it
+		if err := r.ReadAt(ref.Pack, make([]byte, 1), ref.Off+int64(ref.Len)-1); err != nil {
+			return nil, err
+		}
+	}
 	b := make([]byte, ref.Len)
 	if err := r.ReadAt(ref.Pack, b, ref.Off); err != nil {
 		return nil, err
 	}
 	if crc32.Checksum(b, castagnoli) != ref.Sum {
-		return nil, fmt.Errorf("%w: pack %s at %d: wrong checksum", ErrDamaged, ref.Pack, ref.Off)
+		return nil, damaged(ref.Pack, fmt.Sprintf("wrong checksum at %d", ref.Off))
 	}
 	return b, nil
 }

@@ -2,7 +2,6 @@ package pack
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"log/slog"
 	"math/rand/v2"
@@ -29,6 +28,8 @@ type entry struct {
 	writing bool
 	good    map[Span]bool // written or read back by this process
 	changed time.Time     // of the file, when good was last added to
+
+	verifying sync.Mutex // taken before Store.mu, so that many forks read a pack once
 }
 
 // Open returns the store in dir, which it creates if need be.
@@ -61,9 +62,13 @@ func (s *Store) Create() (*Writer, error) {
 // References in a checkpoint come from its sandbox, which may name any pack.
 func (s *Store) OpenFile(id ID, allowed []Span) (*os.File, error) {
 	if !slices.ContainsFunc(allowed, func(sp Span) bool { return sp.ID == id }) {
-		return nil, fmt.Errorf("%w: it is not part of this checkpoint", ErrDamaged)
+		return nil, damaged(id, "not part of this checkpoint")
 	}
-	return os.Open(s.path(id))
+	f, err := os.Open(s.path(id))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, damaged(id, "missing")
+	}
+	return f, err
 }
 
 // Reader returns a Reader of the given packs and no others.
@@ -89,17 +94,26 @@ func (s *Store) Release(spans ...Span) {
 	s.mu.Lock()
 	for _, sp := range spans {
 		e := s.packs[sp.ID]
-		if e.holders--; e.holders == 0 {
+		if e == nil {
+			slog.Error("pack released more often than it was retained", "pack", sp.ID)
+		} else if e.holders--; e.holders == 0 {
 			delete(s.packs, sp.ID)
 			dead = append(dead, sp.ID)
 		}
 	}
 	s.mu.Unlock()
 	for _, id := range dead {
-		if err := os.Remove(s.path(id)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := s.remove(id); err != nil {
 			slog.Warn("pack left for the next sweep", "pack", id, "error", err)
 		}
 	}
+}
+
+func (s *Store) remove(id ID) error {
+	if err := os.Remove(s.path(id)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }
 
 // Holders counts those who retain the pack.
@@ -120,60 +134,80 @@ func (s *Store) Sweep() error {
 	}
 	var errs []error
 	for _, f := range files {
-		if id, err := strconv.ParseUint(f.Name(), 16, 64); err == nil && s.Holders(ID(id)) == 0 {
-			errs = append(errs, os.Remove(s.path(ID(id))))
+		n, _ := strconv.ParseUint(f.Name(), 16, 64)
+		if id := ID(n); id.String() == f.Name() && s.Holders(id) == 0 {
+			errs = append(errs, s.remove(id))
 		}
 	}
 	return errors.Join(errs...)
 }
 
 // Verify returns ErrDamaged unless the retained spans are whole. It reads a
-// span once, and again only if its file has been touched since.
+// span once, and again only if its file has been touched since its Writer closed.
 func (s *Store) Verify(spans ...Span) error {
 	for _, sp := range spans {
 		if err := s.verify(sp); err != nil {
-			return fmt.Errorf("%w: pack %s: %w", ErrDamaged, sp.ID, err)
+			return err
 		}
 	}
 	return nil
 }
 
 func (s *Store) verify(sp Span) error {
-	info, err := os.Stat(s.path(sp.ID))
-	if err != nil {
-		return err
-	}
-	if info.Size() < sp.Size {
-		return errors.New("cut short")
-	}
 	s.mu.Lock()
 	e := s.packs[sp.ID]
-	if e == nil {
-		s.mu.Unlock()
-		return errors.New("not retained")
-	}
-	if !e.writing && !e.changed.Equal(info.ModTime()) {
-		clear(e.good)
-		e.changed = info.ModTime()
-	}
-	known := e.good[sp]
 	s.mu.Unlock()
-	if known {
-		return nil
+	if e == nil {
+		return damaged(sp.ID, "not retained")
 	}
+	e.verifying.Lock()
+	defer e.verifying.Unlock()
 
-	f, err := os.Open(s.path(sp.ID))
-	if err != nil {
+	info, err := os.Stat(s.path(sp.ID))
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return damaged(sp.ID, "missing")
+	case err != nil:
 		return err
+	case sp.Size < 0 || info.Size() < sp.Size:
+		return damaged(sp.ID, "cut short")
 	}
-	defer f.Close()
-	if got, err := extend(f, Span{ID: sp.ID}, sp.Size); err != nil {
-		return err
-	} else if got != sp {
-		return errors.New("wrong checksum")
+	got := s.goodPrefix(e, sp, info.ModTime())
+	if got.Size < sp.Size {
+		f, err := os.Open(s.path(sp.ID))
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		if got, err = extend(f, got, sp.Size); err != nil {
+			return err
+		}
+	}
+	if got != sp {
+		return damaged(sp.ID, "wrong checksum")
 	}
 	s.markGood(sp)
 	return nil
+}
+
+// goodPrefix returns the longest part of sp that need not be read again.
+func (s *Store) goodPrefix(e *entry, sp Span, changed time.Time) Span {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !e.writing && !e.changed.Equal(changed) {
+		clear(e.good)
+		e.changed = changed
+	}
+	if e.good[sp] {
+		return sp
+	}
+	best := Span{ID: sp.ID}
+	for good := range e.good {
+		if good.Size > best.Size && good.Size <= sp.Size {
+			best = good
+		}
+	}
+	return best
 }
 
 func (s *Store) markGood(sp Span) {

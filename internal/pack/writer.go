@@ -17,15 +17,22 @@ type Writer struct {
 
 	store  *Store
 	sealed Span
+	named  bool  // whether the file's name is durable
+	failed error // ends sealing: after one fsync fails, the next may succeed with the data lost
+	closed bool
 }
 
 // Sealed returns the span that the last Seal returned.
 func (w *Writer) Sealed() Span { return w.sealed }
 
 // Seal checksums the first size bytes and makes them durable. To keep them
-// beyond Close, the caller retains the span.
+// beyond Close, the caller retains the span. Once syncing has failed, so does
+// every later Seal.
 func (w *Writer) Seal(size int64) (Span, error) {
-	if size == w.sealed.Size {
+	if w.failed != nil {
+		return Span{}, w.failed
+	}
+	if size == w.sealed.Size && w.named {
 		return w.sealed, nil
 	}
 	if size < w.sealed.Size {
@@ -33,23 +40,36 @@ func (w *Writer) Seal(size int64) (Span, error) {
 	}
 	var g errgroup.Group
 	g.Go(w.File.Sync)
-	if w.sealed.Size == 0 {
+	if !w.named {
 		g.Go(func() error { return SyncDir(w.store.dir) })
 	}
 	span, err := extend(w.File, w.sealed, size)
-	if err := errors.Join(err, g.Wait()); err != nil {
-		return Span{}, fmt.Errorf("seal pack %s: %w", w.ID, err)
+	if err := g.Wait(); err != nil {
+		w.failed = fmt.Errorf("seal pack %s: %w", w.ID, err)
+		return Span{}, w.failed
 	}
-	w.sealed = span
+	if err != nil {
+		return Span{}, err
+	}
+	w.sealed, w.named = span, true
 	w.store.markGood(span)
 	return span, nil
 }
 
 // Close drops whatever was not sealed, and releases the Writer's hold.
 func (w *Writer) Close() error {
+	if w.closed {
+		return os.ErrClosed
+	}
+	w.closed = true
 	defer w.store.Release(w.sealed)
-	cut := w.File.Truncate(w.sealed.Size)
+	// Truncating a file that is too short would pad it, and hide that from Verify.
 	info, err := w.File.Stat()
+	if err == nil && info.Size() > w.sealed.Size {
+		if err = w.File.Truncate(w.sealed.Size); err == nil {
+			info, err = w.File.Stat()
+		}
+	}
 	w.store.mu.Lock()
 	e := w.store.packs[w.ID]
 	e.writing = false
@@ -57,7 +77,7 @@ func (w *Writer) Close() error {
 		e.changed = info.ModTime()
 	}
 	w.store.mu.Unlock()
-	return errors.Join(cut, err, w.File.Close())
+	return errors.Join(err, w.File.Close())
 }
 
 // extend continues from's checksum up to size.
@@ -66,7 +86,7 @@ func extend(f *os.File, from Span, size int64) (Span, error) {
 	for from.Size < size {
 		b := buf[:min(size-from.Size, int64(len(buf)))]
 		if _, err := f.ReadAt(b, from.Size); err != nil {
-			return Span{}, err
+			return Span{}, damaged(from.ID, fmt.Sprintf("at %d: %v", from.Size, err))
 		}
 		from.Sum = crc32.Update(from.Sum, castagnoli, b)
 		from.Size += int64(len(b))
