@@ -94,15 +94,30 @@ func cut[T any](s []T, at int) (left, right []T) {
 	return slices.Delete(s, at, len(s)), right
 }
 
-// checkChild refuses a child that would make a walk loop or repeat itself.
-func (n *node) checkChild(i int, c *node) error {
-	keys := c.ordered()
-	if c.level != n.level-1 || len(keys) > 0 &&
-		(i > 0 && keys[0] < n.keys[i] || i+1 < len(n.keys) && keys[len(keys)-1] >= n.keys[i+1]) {
-		return errMalformed
+// bounds is the range of keys that a node's ancestors leave to it. An empty hi
+// is no limit.
+type bounds struct{ lo, hi string }
+
+// narrow returns the part of b that belongs to the i'th child.
+func (n *node) narrow(b bounds, i int) bounds {
+	if i > 0 {
+		b.lo = n.keys[i]
 	}
-	return nil
+	if i+1 < len(n.keys) {
+		b.hi = n.keys[i+1]
+	}
+	return b
 }
+
+// fits reports whether n may stand at a place in the tree. Levels rule out
+// loops, and bounds rule out a leaf that is reached by two paths.
+func (n *node) fits(level uint8, b bounds) bool {
+	keys := n.ordered()
+	return n.level == level && (len(keys) == 0 || keys[0] >= b.lo && (b.hi == "" || keys[len(keys)-1] < b.hi))
+}
+
+// weight is about the memory that n takes.
+func (n *node) weight() int { return 128 + n.size + 48*len(n.keys) }
 
 // ordered returns the keys that lookups compare.
 func (n *node) ordered() []string {
@@ -149,7 +164,7 @@ func decode(b []byte) (*node, error) {
 	}
 	for pos < len(b) {
 		key, val := field(), field()
-		if !ok || n.level > 0 && len(val) != refSize {
+		if !ok || n.level > 0 && (len(val) != refSize || key == "" && len(n.keys) > 0) {
 			return nil, errMalformed
 		}
 		n.keys = append(n.keys, key)

@@ -8,23 +8,25 @@
 package tree
 
 import (
+	"fmt"
 	"iter"
 	"slices"
 
 	"github.com/numinous-sandbox/numinous/internal/pack"
 )
 
-// MaxEntry bounds the length of a key plus its value.
+// MaxEntry bounds the length of a key plus its value. A longer one fails the tree.
 const MaxEntry = 66 << 10
 
-// cachedNodes is how many nodes may be loaded before the unchanged ones are dropped.
-const cachedNodes = 8192
+// cacheSize is the weight of nodes that may be loaded before the unchanged ones are dropped.
+const cacheSize = 32 << 20
 
 // Tree is not safe for concurrent use.
 type Tree struct {
 	packs  *pack.Reader
 	root   link
-	loaded int
+	loaded int // the weight of nodes loaded or flushed since they were last dropped
+	budget int
 	err    error
 }
 
@@ -36,21 +38,21 @@ type link struct {
 
 // Open returns the tree whose root is at ref. The zero ref is an empty tree.
 func Open(packs *pack.Reader, ref pack.Ref) *Tree {
-	t := &Tree{packs: packs, root: link{ref: ref}}
+	t := &Tree{packs: packs, root: link{ref: ref}, budget: cacheSize}
 	if ref.Pack == 0 {
 		t.root.node = &node{}
 	}
 	return t
 }
 
-// Err returns the first error met while loading a node.
+// Err returns the error that failed the tree, if any.
 func (t *Tree) Err() error { return t.err }
 
 // Get returns the value of key.
 func (t *Tree) Get(key string) (string, bool) {
-	n := t.top()
+	n, b := t.top(), bounds{}
 	for n != nil && n.level > 0 {
-		n = t.child(n, n.route(key))
+		n, b = t.child(n, b, n.route(key))
 	}
 	if n == nil {
 		return "", false
@@ -64,17 +66,20 @@ func (t *Tree) Get(key string) (string, bool) {
 
 // From yields the entries at and after key, in order. The tree must not change meanwhile.
 func (t *Tree) From(key string) iter.Seq2[string, string] {
-	return func(yield func(string, string) bool) { t.ascend(t.top(), key, yield) }
+	return func(yield func(string, string) bool) { t.ascend(t.top(), bounds{}, key, yield) }
 }
 
-func (t *Tree) ascend(n *node, from string, yield func(string, string) bool) bool {
+func (t *Tree) ascend(n *node, b bounds, from string, yield func(string, string) bool) bool {
 	if n == nil {
 		return false
 	}
 	if n.level > 0 {
 		for i := n.route(from); i < len(n.kids); i++ {
-			if !t.ascend(t.child(n, i), from, yield) {
+			if c, b := t.child(n, b, i); !t.ascend(c, b, from, yield) {
 				return false
+			}
+			if t.loaded > t.budget {
+				n.kids[i].unload() // or one long walk would load the whole tree
 			}
 		}
 		return true
@@ -90,11 +95,14 @@ func (t *Tree) ascend(n *node, from string, yield func(string, string) bool) boo
 
 // Put sets the value of key.
 func (t *Tree) Put(key, val string) {
+	if size := len(key) + len(val); size > MaxEntry && t.err == nil {
+		t.err = fmt.Errorf("a tree entry of %d bytes is too long to store", size)
+	}
 	n := t.top()
 	if n == nil {
 		return
 	}
-	t.put(n, key, val)
+	t.put(n, bounds{}, key, val)
 	t.root.ref = pack.Ref{}
 	if n.full() {
 		n = &node{level: n.level + 1, keys: []string{""}, kids: []link{t.root}}
@@ -103,18 +111,18 @@ func (t *Tree) Put(key, val string) {
 	}
 }
 
-func (t *Tree) put(n *node, key, val string) {
+func (t *Tree) put(n *node, b bounds, key, val string) {
 	if n.level == 0 {
 		n.set(key, val)
 		return
 	}
 	i := n.route(key)
-	c := t.child(n, i)
+	c, b := t.child(n, b, i)
 	if c == nil {
 		return
 	}
 	n.kids[i].ref = pack.Ref{}
-	if t.put(c, key, val); c.full() {
+	if t.put(c, b, key, val); c.full() {
 		n.splitChild(i)
 	}
 }
@@ -122,7 +130,7 @@ func (t *Tree) put(n *node, key, val string) {
 // Delete removes key, if it is there. Nodes go when they are empty and are
 // never merged, which would rewrite neighbours that checkpoints could share.
 func (t *Tree) Delete(key string) {
-	if n := t.top(); n != nil && t.delete(n, key) {
+	if n := t.top(); n != nil && t.delete(n, bounds{}, key) {
 		t.root.ref = pack.Ref{}
 		if len(n.keys) == 0 {
 			t.root.node = &node{}
@@ -130,7 +138,7 @@ func (t *Tree) Delete(key string) {
 	}
 }
 
-func (t *Tree) delete(n *node, key string) bool {
+func (t *Tree) delete(n *node, b bounds, key string) bool {
 	if n.level == 0 {
 		i, ok := slices.BinarySearch(n.keys, key)
 		if ok {
@@ -139,8 +147,8 @@ func (t *Tree) delete(n *node, key string) bool {
 		return ok
 	}
 	i := n.route(key)
-	c := t.child(n, i)
-	if c == nil || !t.delete(c, key) {
+	c, b := t.child(n, b, i)
+	if c == nil || !t.delete(c, b, key) {
 		return false
 	}
 	n.kids[i].ref = pack.Ref{}
@@ -180,13 +188,15 @@ func (t *Tree) Flush(id pack.ID, off int64, write func([]byte) error) (pack.Ref,
 		}
 		return pack.Ref{}, err
 	}
-	t.loaded += len(flushed)
+	for _, l := range flushed {
+		t.loaded += l.node.weight()
+	}
 	return t.root.ref, nil
 }
 
 // top returns the root node, or nil after an error.
 func (t *Tree) top() *node {
-	if t.loaded > cachedNodes {
+	if t.loaded > t.budget {
 		t.root.unload()
 		t.loaded = 0
 	}
@@ -199,21 +209,21 @@ func (t *Tree) top() *node {
 	return t.root.node
 }
 
-// child returns n's i'th child, or nil after an error.
-func (t *Tree) child(n *node, i int) *node {
-	l := &n.kids[i]
+// child returns n's i'th child, or nil after an error, and its part of b.
+func (t *Tree) child(n *node, b bounds, i int) (*node, bounds) {
+	l, b := &n.kids[i], n.narrow(b, i)
 	if l.node == nil {
 		c, err := t.load(l.ref)
-		if err == nil {
-			err = n.checkChild(i, c)
+		if err == nil && !c.fits(n.level-1, b) {
+			err = errMalformed
 		}
 		if err != nil {
 			t.err = err
-			return nil
+			return nil, b
 		}
 		l.node = c
 	}
-	return l.node
+	return l.node, b
 }
 
 func (t *Tree) load(ref pack.Ref) (*node, error) {
@@ -224,8 +234,11 @@ func (t *Tree) load(ref pack.Ref) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
-	t.loaded++
-	return decode(b)
+	n, err := decode(b)
+	if err == nil {
+		t.loaded += n.weight()
+	}
+	return n, err
 }
 
 // unload forgets every node beneath l that can be read back.
