@@ -10,11 +10,15 @@ import (
 
 const (
 	// targetSize is small because a checkpoint stores each touched node whole.
-	targetSize = 3 << 10
+	targetSize = 1 << 10
 	// maxStored is generous: a node that outgrows targetSize splits once for each Put.
 	maxStored = 16 * MaxEntry
 	maxLevel  = 32
+	// minFanout is what a split leaves an inner node, so that long keys cannot reach maxLevel.
+	minFanout = 4
 	refSize   = 24
+	// slack is what a node usually takes when stored, beyond its size.
+	slack = 32
 )
 
 var errMalformed = fmt.Errorf("%w: malformed tree node", pack.ErrDamaged)
@@ -45,7 +49,9 @@ func (n *node) entrySize(i int) int {
 	return len(n.keys[i]) + len(n.vals[i]) + 2
 }
 
-func (n *node) full() bool { return n.size > targetSize && len(n.keys) > 3 }
+func (n *node) full() bool {
+	return n.size > targetSize && (len(n.keys) >= 2*minFanout || n.level == 0 && len(n.keys) > 3)
+}
 
 func (n *node) set(key, val string) {
 	i, found := slices.BinarySearch(n.keys, key)
@@ -68,12 +74,13 @@ func (n *node) remove(i int) {
 	}
 }
 
-// splitChild moves the upper half of the i'th child, by size, to a new sibling.
+// splitChild moves the upper half of the i'th child to a new sibling: of a leaf
+// by size, and of an inner node by count.
 func (n *node) splitChild(i int) {
 	left := n.kids[i].node
 	right := &node{level: left.level}
 	at := len(left.keys)
-	for at > 1 && right.size < left.size/2 {
+	for left.level == 0 && at > 1 && right.size < left.size/2 || left.level > 0 && at > len(left.keys)/2 {
 		at--
 		right.size += left.entrySize(at)
 	}

@@ -164,34 +164,37 @@ func (t *Tree) Flush(id pack.ID, off int64, write func([]byte) error) (pack.Ref,
 	if t.err != nil || t.root.ref.Pack != 0 || len(t.root.node.keys) == 0 {
 		return t.root.ref, t.err
 	}
-	var (
-		buf     []byte
-		flushed []*link
-		flush   func(*link)
-	)
-	flush = func(l *link) {
-		if l.ref.Pack != 0 {
-			return
-		}
-		for i := range l.node.kids {
-			flush(&l.node.kids[i])
-		}
+	changed, size := t.root.changed(nil), 0
+	for _, l := range changed {
+		size += l.node.size + slack
+	}
+	buf := make([]byte, 0, size)
+	for _, l := range changed {
 		start := len(buf)
 		buf = l.node.encode(buf)
 		l.ref = pack.NewRef(id, off+int64(start), buf[start:])
-		flushed = append(flushed, l)
 	}
-	flush(&t.root)
 	if err := write(buf); err != nil {
-		for _, l := range flushed {
+		for _, l := range changed {
 			l.ref = pack.Ref{}
 		}
 		return pack.Ref{}, err
 	}
-	for _, l := range flushed {
+	for _, l := range changed {
 		t.loaded += l.node.weight()
 	}
 	return t.root.ref, nil
+}
+
+// changed appends the links at and beneath l that have no ref, children first.
+func (l *link) changed(found []*link) []*link {
+	if l.ref.Pack != 0 {
+		return found
+	}
+	for i := range l.node.kids {
+		found = l.node.kids[i].changed(found)
+	}
+	return append(found, l)
 }
 
 // top returns the root node, or nil after an error.

@@ -158,7 +158,7 @@ func TestFlushWritesOnlyChanges(t *testing.T) {
 		t.Error("an unchanged tree was written")
 	}
 	tr.Put("00025000", "new")
-	if m.flush(t, tr); m.size-before > 3*targetSize {
+	if m.flush(t, tr); m.size-before > 5*targetSize {
 		t.Errorf("one change wrote %d bytes", m.size-before)
 	}
 }
@@ -181,6 +181,16 @@ func TestLongWalkKeepsToItsBudget(t *testing.T) {
 	}
 	if got := held(tr.root); got > 2*tr.budget {
 		t.Errorf("holds %d bytes", got)
+	}
+}
+
+func TestLongKeysKeepTheTreeShallow(t *testing.T) {
+	tr := Open(nil, pack.Ref{})
+	for i := range 4096 {
+		tr.Put(fmt.Sprintf("%04d%s", i, strings.Repeat("k", i%3*targetSize)), "")
+	}
+	if level := tr.root.node.level; level > 6 {
+		t.Errorf("the root is at level %d", level)
 	}
 }
 
