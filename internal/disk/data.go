@@ -54,7 +54,7 @@ func (fs *FS) WriteAt(ino Ino, p []byte, off int64) (done int, err error) {
 
 // writeRun writes as much of p as lies in one run of blocks.
 func (fs *FS) writeRun(ino Ino, p []byte, off int64) (_ int, err error) {
-	old, dst, err := fs.place(ino, off, off+int64(len(p)))
+	old, dst, growth, err := fs.place(ino, off, off+int64(len(p)))
 	if err != nil {
 		return 0, err
 	}
@@ -69,6 +69,7 @@ func (fs *FS) writeRun(ino Ino, p []byte, off int64) (_ int, err error) {
 
 	fs.mu.Lock()
 	defer fs.done(&err)
+	fs.pending -= growth
 	var a Attr
 	if err == nil {
 		a, err = fs.regular(ino)
@@ -91,25 +92,30 @@ func (fs *FS) writeRun(ino Ino, p []byte, off int64) (_ int, err error) {
 }
 
 // place returns the extent at off and the one to write to, which is the same
-// unless the first is frozen or a hole.
-func (fs *FS) place(ino Ino, off, end int64) (old, dst Extent, err error) {
+// unless the first is frozen or a hole. The room that a hole will take is added
+// to fs.pending, so that writes to other files cannot take it too.
+func (fs *FS) place(ino Ino, off, end int64) (old, dst Extent, growth int64, err error) {
 	fs.mu.Lock()
 	defer fs.done(&err)
 	if fs.log == nil {
-		return old, dst, errReadOnly
+		return old, dst, 0, errReadOnly
 	}
 	old, allocated := fs.extentAt(ino, off)
 	if fs.log.mutable(old) {
-		return old, old, nil
+		return old, old, 0, nil
 	}
 	want := min(pack.Align(end), old.End()) - floor(off)
 	if !allocated {
 		if want = min(want, floor(fs.room())); want == 0 {
-			return old, dst, syscall.ENOSPC
+			return old, dst, 0, syscall.ENOSPC
 		}
 	}
 	r := fs.log.allocate(want)
-	return old, Extent{Off: floor(off), Len: r.len, Pack: fs.log.id, PackOff: r.off}, nil
+	if !allocated {
+		growth = r.len
+		fs.pending += growth
+	}
+	return old, Extent{Off: floor(off), Len: r.len, Pack: fs.log.id, PackOff: r.off}, growth, nil
 }
 
 // writeBlocks fills dst with p, and with what old held on either side of it.
@@ -128,26 +134,15 @@ func (fs *FS) writeBlocks(old, dst Extent, p []byte, off int64) error {
 	return fs.log.write(dst.PackOff, head, p, tail)
 }
 
-// Truncate sets a file's size.
-func (fs *FS) Truncate(ino Ino, size int64) error {
-	if size > MaxFileSize {
+// Truncate sets a file's size, and frees the blocks beyond it.
+func (fs *FS) Truncate(ino Ino, size int64) (err error) {
+	if size < 0 {
+		return syscall.EINVAL
+	} else if size > MaxFileSize {
 		return syscall.EFBIG
 	}
-	return fs.erase(ino, size, MaxFileSize, func(a *Attr) { a.Size = size })
-}
-
-// Punch makes part of a file read as zeros, and frees its whole blocks.
-func (fs *FS) Punch(ino Ino, off, end int64) error {
-	return fs.erase(ino, min(off, MaxFileSize), min(end, MaxFileSize), func(*Attr) {})
-}
-
-func (fs *FS) erase(ino Ino, off, end int64, finish func(*Attr)) (err error) {
-	lo := min(pack.Align(off), end)
-	hi := max(floor(end), lo)
-	for _, edge := range [][2]int64{{off, lo}, {hi, end}} {
-		if err := fs.zero(ino, edge[0], edge[1]); err != nil {
-			return err
-		}
+	if err := fs.zeroTail(ino, size); err != nil {
+		return err
 	}
 	fs.mu.Lock()
 	defer fs.done(&err)
@@ -155,15 +150,15 @@ func (fs *FS) erase(ino Ino, off, end int64, finish func(*Attr)) (err error) {
 	if err != nil {
 		return err
 	}
-	fs.unmap(&a, lo, hi)
-	finish(&a)
+	fs.unmap(&a, pack.Align(size), MaxFileSize)
+	a.Size = size
 	fs.putModified(a)
 	return nil
 }
 
-// zero clears part of one block.
-func (fs *FS) zero(ino Ino, off, end int64) error {
-	if off == end {
+// zeroTail clears from off to the end of its block.
+func (fs *FS) zeroTail(ino Ino, off int64) error {
+	if off == floor(off) {
 		return nil
 	}
 	a, err := fs.Stat(ino)
@@ -174,14 +169,14 @@ func (fs *FS) zero(ino Ino, off, end int64) error {
 	if err != nil || e.Pack == 0 {
 		return err
 	}
-	_, err = fs.WriteAt(ino, zeros[:min(end, a.Size)-off], off)
+	_, err = fs.WriteAt(ino, zeros[:min(pack.Align(off), a.Size)-off], off)
 	return err
 }
 
 // Reserve counts the holes in part of a file as used, so that writing there
 // cannot run out of space. It reserves all or nothing, and leaves the size alone.
 func (fs *FS) Reserve(ino Ino, off, end int64) (err error) {
-	if end > MaxFileSize {
+	if off < 0 || end > MaxFileSize {
 		return syscall.EFBIG
 	}
 	fs.mu.Lock()

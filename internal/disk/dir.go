@@ -31,7 +31,10 @@ func (fs *FS) ReadDir(dir Ino, after string, limit int) (entries []Entry, err er
 	fs.mu.Lock()
 	defer fs.done(&err)
 	for name, val := range fs.scan(dir, kindEntry, after+"\x00") {
-		if entries = append(entries, decodeEntry(name, val)); len(entries) == limit {
+		if len(name) > MaxName || !validName(name) {
+			return nil, fs.damaged(dir, "holds a bad name")
+		}
+		if entries = append(entries, decodeEntry(name, val)); len(entries) >= limit {
 			break
 		}
 	}
@@ -42,8 +45,13 @@ func (fs *FS) ReadDir(dir Ino, after string, limit int) (entries []Entry, err er
 // in dir. Target is for a symbolic link. With a dir of zero the inode has no
 // name until Link gives it one.
 func (fs *FS) Create(dir Ino, name string, a Attr, target string) (_ Attr, err error) {
-	if len(target) > maxTarget {
+	switch {
+	case a.Type() != syscall.S_IFLNK:
+		target = ""
+	case len(target) > maxTarget:
 		return Attr{}, syscall.ENAMETOOLONG
+	case strings.Contains(target, "\x00"):
+		return Attr{}, syscall.EINVAL
 	}
 	fs.mu.Lock()
 	defer fs.done(&err)
@@ -122,35 +130,39 @@ func (fs *FS) Unlink(dir Ino, name string) (err error) {
 func (fs *FS) RemoveAll(dir Ino, name string) (err error) {
 	fs.mu.Lock()
 	defer fs.done(&err)
-	return fs.removeAll(dir, name)
-}
-
-func (fs *FS) removeAll(dir Ino, name string) error {
-	a, err := fs.lookup(dir, name)
-	if err == syscall.ENOENT { //nolint:errorlint // lookup does not wrap
-		return nil
-	} else if err != nil {
-		return err
+	type place struct {
+		dir  Ino
+		name string
 	}
-	for a.IsDir() {
-		child, _, ok := fs.first(a.Ino, kindEntry, "")
-		if !ok {
-			break
-		}
-		if err := fs.removeAll(a.Ino, child); err != nil {
+	trail, entered := []place{{dir, name}}, map[Ino]bool{}
+	for len(trail) > 0 {
+		at := trail[len(trail)-1]
+		a, err := fs.lookup(at.dir, at.name)
+		if err == syscall.ENOENT { //nolint:errorlint // lookup does not wrap
+			return nil
+		} else if err != nil {
 			return err
 		}
+		if child, _, ok := fs.first(a.Ino, kindEntry, ""); ok {
+			if entered[a.Ino] || len(child) > MaxName {
+				return fs.damaged(a.Ino, "is inside itself, or holds a bad name")
+			}
+			trail, entered[a.Ino] = append(trail, place{a.Ino, child}), true
+			continue
+		}
+		if err := fs.unlink(at.dir, at.name, a); err != nil {
+			return err
+		}
+		fs.forget(a.Ino)
+		delete(entered, at.dir)
+		trail = trail[:len(trail)-1]
 	}
-	if err := fs.unlink(dir, name, a); err != nil {
-		return err
-	}
-	fs.forget(a.Ino)
 	return nil
 }
 
 // Rename moves a name, unlinking what had the new one or, with exchange,
-// giving it the old one. The caller has checked that the two are different
-// inodes, and that no directory would end up inside itself.
+// giving it the old one. Two names of one inode both stay. The caller has
+// checked that no directory would end up inside itself.
 func (fs *FS) Rename(oldDir Ino, oldName string, newDir Ino, newName string, exchange bool) (err error) {
 	fs.mu.Lock()
 	defer fs.done(&err)
@@ -163,6 +175,8 @@ func (fs *FS) Rename(oldDir Ino, oldName string, newDir Ino, newName string, exc
 	case err != nil && exchange:
 	case err != nil:
 		_, err = fs.vacant(newDir, newName)
+	case other.Ino == moved.Ino:
+		return nil
 	case exchange:
 		fs.detach(newDir, newName, other)
 	case moved.IsDir() && !other.IsDir():
@@ -199,7 +213,11 @@ func (fs *FS) lookup(dir Ino, name string) (Attr, error) {
 	if !ok {
 		return Attr{}, syscall.ENOENT
 	}
-	return fs.attr(decodeEntry(name, val).Ino)
+	a, err := fs.attr(decodeEntry(name, val).Ino)
+	if err != nil {
+		return Attr{}, fs.damaged(dir, "names an inode that is not there")
+	}
+	return a, nil
 }
 
 // vacant returns dir's attributes if name can be added to it.

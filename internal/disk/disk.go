@@ -11,12 +11,14 @@
 // end of its file is zero.
 //
 // The package checks no permissions. Errors that a file system call would
-// give are syscall.Errno values.
+// give are syscall.Errno values. Stored metadata may come from an untrusted
+// sandbox: once any is found to be impossible, every call gives pack.ErrDamaged.
 //
 // Lock order: FS.writes, then FS.mu.
 package disk
 
 import (
+	"fmt"
 	"math"
 	"os"
 	"sync"
@@ -61,6 +63,8 @@ type FS struct {
 	root     Root
 	log      *log
 	capacity int64
+	pending  int64 // promised to writes that are under way
+	damage   error
 }
 
 // Open opens a file system, reading nothing yet.
@@ -83,7 +87,7 @@ func (fs *FS) SetLimit(n int64) {
 	if fs.root.Image == 0 {
 		fs.root.Image = fs.root.Used
 	}
-	fs.capacity = fs.root.Image + n
+	fs.capacity = fs.root.Image + min(n, math.MaxInt64-fs.root.Image)
 }
 
 // Usage returns the bytes in use and the most that may be.
@@ -93,16 +97,26 @@ func (fs *FS) Usage() (used, capacity int64) {
 	return fs.root.Used, fs.capacity
 }
 
-// done unlocks fs.mu. A tree that failed to load makes any other outcome
-// meaningless, so its error replaces *err.
+// done unlocks fs.mu. Damage makes any other outcome meaningless, so it
+// replaces *err.
 func (fs *FS) done(err *error) {
 	if failed := fs.tree.Err(); failed != nil {
 		*err = failed
+	} else if fs.damage != nil {
+		*err = fs.damage
 	}
 	fs.mu.Unlock()
 }
 
-func (fs *FS) room() int64 { return max(fs.capacity-fs.root.Used, 0) }
+// damaged fails the file system for good.
+func (fs *FS) damaged(ino Ino, what string) error {
+	if fs.damage == nil {
+		fs.damage = fmt.Errorf("%w: inode %d %s", pack.ErrDamaged, ino, what)
+	}
+	return fs.damage
+}
+
+func (fs *FS) room() int64 { return max(fs.capacity-fs.root.Used-fs.pending, 0) }
 
 func (fs *FS) charge(n int64) error {
 	if n > fs.room() {

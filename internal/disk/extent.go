@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"math"
 	"syscall"
 
 	"github.com/numinous-sandbox/numinous/internal/pack"
@@ -26,17 +27,25 @@ func (e Extent) Slice(lo, hi int64) Extent {
 	return Extent{Off: lo, Len: hi - lo, Pack: e.Pack, PackOff: e.PackOff + lo - e.Off}
 }
 
+func (e Extent) valid() bool {
+	return (e.Off|e.Len|e.PackOff)%pack.BlockSize == 0 && e.Len > 0 && e.Len <= MaxFileSize &&
+		e.Off >= 0 && e.Off <= MaxFileSize-e.Len && e.PackOff >= 0 && e.PackOff <= math.MaxInt64-e.Len
+}
+
 // ExtentAt returns the extent or hole that holds the byte at off. A hole starts
 // at off's block.
 func (fs *FS) ExtentAt(ino Ino, off int64) (_ Extent, err error) {
+	if off < 0 || off >= MaxFileSize {
+		return Extent{}, syscall.EINVAL
+	}
 	fs.mu.Lock()
 	defer fs.done(&err)
 	e, _ := fs.extentAt(ino, off)
 	return e, nil
 }
 
-// SetContents gives an empty file a size, and extents in packs that are
-// already written, which is how images share their layers.
+// SetContents gives an empty file a size, and ascending extents in packs that
+// are already written, which is how images share their layers.
 func (fs *FS) SetContents(ino Ino, size int64, extents ...Extent) (err error) {
 	fs.mu.Lock()
 	defer fs.done(&err)
@@ -47,10 +56,16 @@ func (fs *FS) SetContents(ino Ino, size int64, extents ...Extent) (err error) {
 	if size > MaxFileSize {
 		return syscall.EFBIG
 	}
-	for _, e := range extents {
-		if e.Len > 0 {
-			fs.insert(&a, e)
+	if size < 0 || a.Size > 0 || a.Allocated > 0 {
+		return syscall.EINVAL
+	}
+	for i, e := range extents {
+		if !e.valid() || e.End() > pack.Align(size) || i > 0 && e.Off < extents[i-1].End() {
+			return syscall.EINVAL
 		}
+	}
+	for _, e := range extents {
+		fs.insert(&a, e)
 	}
 	a.Size = size
 	fs.putAttr(a)
@@ -74,10 +89,17 @@ func (fs *FS) extentAt(ino Ino, off int64) (_ Extent, allocated bool) {
 // nextExtent returns the first extent that ends after off.
 func (fs *FS) nextExtent(ino Ino, off int64) (Extent, bool) {
 	end, val, ok := fs.first(ino, kindExtent, ordinal(off+1))
+	if !ok {
+		return Extent{}, false
+	}
 	var f [3]int64
-	decode(val, f[:])
+	ok = decode(val, f[:])
 	e := Extent{Off: int64(parseOrdinal(end)) - f[0], Len: f[0], Pack: pack.ID(f[1]), PackOff: f[2]}
-	return e, ok && len(end) == 8 && e.Len > 0 && e.Off >= 0 && e.Off < MaxFileSize && e.Len <= MaxFileSize
+	if !ok || len(end) != 8 || !e.valid() {
+		_ = fs.damaged(ino, "has a bad extent") // done reports it
+		return Extent{}, false
+	}
+	return e, true
 }
 
 func (fs *FS) putExtent(ino Ino, e Extent) {

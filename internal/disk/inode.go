@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"strings"
 	"syscall"
 )
 
@@ -42,9 +43,12 @@ func (fs *FS) Update(ino Ino, change func(*Attr) error) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := change(&a); err != nil {
+	edited := a
+	if err := change(&edited); err != nil {
 		return err
 	}
+	a.Mode, a.UID, a.GID = a.Type()|edited.Mode&0o7777, edited.UID, edited.GID
+	a.Atime, a.Mtime, a.Ctime = edited.Atime, edited.Mtime, edited.Ctime
 	fs.putChanged(a)
 	return nil
 }
@@ -55,7 +59,12 @@ func (fs *FS) Readlink(ino Ino) (_ string, err error) {
 	defer fs.done(&err)
 	target, ok := fs.tree.Get(key(ino, kindTarget, ""))
 	if !ok {
-		return "", syscall.EINVAL
+		if a, _ := fs.attr(ino); a.Type() != syscall.S_IFLNK {
+			return "", syscall.EINVAL
+		}
+	}
+	if !ok || len(target) > maxTarget || strings.Contains(target, "\x00") {
+		return "", fs.damaged(ino, "has a bad target")
 	}
 	return target, nil
 }
@@ -89,7 +98,8 @@ func (fs *FS) forget(ino Ino) {
 		return
 	}
 	fs.unmap(&a, 0, MaxFileSize)
-	for _, name := range fs.xattrNames(ino) {
+	names, _ := fs.xattrs(ino)
+	for _, name := range names {
 		fs.removeXattr(ino, name)
 	}
 	if a.Type() == syscall.S_IFLNK {
@@ -103,11 +113,13 @@ func (fs *FS) forget(ino Ino) {
 
 func (fs *FS) attr(ino Ino) (Attr, error) {
 	val, ok := fs.tree.Get(key(ino, kindAttr, ""))
-	if !ok {
+	if !ok && ino != RootIno {
 		return Attr{}, syscall.ENOENT
 	}
 	var f [11]int64
-	decode(val, f[:])
+	if !decode(val, f[:]) || f[6] < 0 || f[6] > MaxFileSize || f[7] < 0 {
+		return Attr{}, fs.damaged(ino, "has bad attributes")
+	}
 	return Attr{
 		Ino: ino, Mode: uint32(f[0]), UID: uint32(f[1]), GID: uint32(f[2]), Nlink: uint32(f[3]),
 		Major: uint32(f[4]), Minor: uint32(f[5]), Size: f[6], Allocated: f[7],

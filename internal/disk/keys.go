@@ -66,15 +66,16 @@ func encode(fields ...int64) string {
 	return string(b)
 }
 
-// decode fills fields from s, leaving zero any that s lacks.
-func decode(s string, fields []int64) {
+// decode fills fields from s, and reports whether s has that many.
+func decode(s string, fields []int64) bool {
 	var buf [128]byte
 	b := buf[:copy(buf[:], s)]
 	for i := range fields {
 		v, n := binary.Varint(b)
 		if n <= 0 {
-			return
+			return false
 		}
 		fields[i], b = v, b[n:]
 	}
+	return true
 }

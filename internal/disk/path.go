@@ -44,6 +44,9 @@ func (fs *FS) Resolve(path string, follow bool) (Attr, error) {
 		if err != nil {
 			return Attr{}, err
 		}
+		if target == "" {
+			return Attr{}, syscall.ENOENT
+		}
 		if strings.HasPrefix(target, "/") {
 			trail = trail[:1]
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -13,8 +14,8 @@ import (
 )
 
 const (
-	// MaxTarHoles bounds the zeros that sparse files may add to an archive,
-	// since a guest makes a terabyte of them with one call.
+	// MaxTarHoles bounds what an archive may hold beyond what its packs store,
+	// since a guest makes a terabyte of zeros with one call.
 	MaxTarHoles = 16 << 30
 	maxTarPath  = 16 << 10
 )
@@ -36,23 +37,39 @@ func (fs *FS) WriteTar(w io.Writer, name string) error {
 	if !validName(base) {
 		base = "."
 	}
-	x := archiver{fs: fs, tar: tar.NewWriter(w), seen: map[Ino]string{}, buf: make([]byte, 256<<10)}
-	if err := x.add(base, a); err != nil {
+	x := archiver{fs: fs, tar: tar.NewWriter(w), seen: map[Ino]*member{}, unread: map[pack.ID]int64{}, buf: make([]byte, 256<<10)}
+	if err := x.add(&member{name: base}, a); err != nil {
 		return err
 	}
 	return x.tar.Close()
 }
 
 type archiver struct {
-	fs    *FS
-	tar   *tar.Writer
-	seen  map[Ino]string // directories, and files with several names
-	holes int64
-	buf   []byte
+	fs     *FS
+	tar    *tar.Writer
+	seen   map[Ino]*member   // directories, and files with several names
+	unread map[pack.ID]int64 // what is left of each pack's size
+	holes  int64
+	buf    []byte
 }
 
-func (x *archiver) add(name string, a Attr) error {
-	h, err := x.header(name, a)
+// A member shares its parent's path, so remembering a deep one costs only its name.
+type member struct {
+	parent *member
+	name   string
+}
+
+func (m *member) path() string {
+	var names []string
+	for ; m != nil; m = m.parent {
+		names = append(names, m.name)
+	}
+	slices.Reverse(names)
+	return strings.Join(names, "/")
+}
+
+func (x *archiver) add(m *member, a Attr) error {
+	h, err := x.header(m, a)
 	if h == nil {
 		return err
 	}
@@ -60,7 +77,7 @@ func (x *archiver) add(name string, a Attr) error {
 		return err
 	}
 	if a.IsDir() {
-		return x.addChildren(name, a.Ino)
+		return x.addChildren(m, a.Ino)
 	}
 	for off := int64(0); off < h.Size; off += int64(len(x.buf)) {
 		b := x.buf[:min(h.Size-off, int64(len(x.buf)))]
@@ -74,21 +91,18 @@ func (x *archiver) add(name string, a Attr) error {
 	return nil
 }
 
-func (x *archiver) addChildren(name string, dir Ino) error {
+func (x *archiver) addChildren(m *member, dir Ino) error {
 	for after := ""; ; {
 		entries, err := x.fs.ReadDir(dir, after, 256)
 		if err != nil || len(entries) == 0 {
 			return err
 		}
 		for _, e := range entries {
-			if !validName(e.Name) || e.Name <= after {
-				return fmt.Errorf("%w: bad name in %q", pack.ErrDamaged, name)
-			}
-			a, err := x.fs.Stat(e.Ino)
+			a, err := x.fs.Lookup(dir, e.Name)
 			if err != nil {
 				return err
 			}
-			if err := x.add(name+"/"+e.Name, a); err != nil {
+			if err := x.add(&member{m, strings.Clone(e.Name)}, a); err != nil {
 				return err
 			}
 			after = e.Name
@@ -97,26 +111,28 @@ func (x *archiver) addChildren(name string, dir Ino) error {
 }
 
 // header returns nil for a file that tar cannot hold.
-func (x *archiver) header(name string, a Attr) (*tar.Header, error) {
+func (x *archiver) header(m *member, a Attr) (*tar.Header, error) {
 	flag, ok := tarTypes[a.Type()]
 	if !ok {
 		return nil, nil
 	}
+	name := m.path()
 	if len(name) > maxTarPath {
 		return nil, syscall.ENAMETOOLONG
 	}
 	h := &tar.Header{
 		Format: tar.FormatPAX, Typeflag: flag, Name: name, Mode: int64(a.Mode & 0o7777), Uid: int(a.UID), Gid: int(a.GID),
-		ModTime: time.Unix(0, a.Mtime).Truncate(time.Second), Devmajor: int64(a.Major), Devminor: int64(a.Minor),
+		ModTime:  time.Unix(0, a.Mtime).Truncate(time.Second),
+		Devmajor: int64(a.Major & 0xfff), Devminor: int64(a.Minor & 0xfffff), // all that Linux keeps
 	}
 	if first, ok := x.seen[a.Ino]; ok && a.IsDir() {
-		return nil, fmt.Errorf("%w: directory %q has two names", pack.ErrDamaged, first)
+		return nil, fmt.Errorf("%w: directory %q has two names", pack.ErrDamaged, first.path())
 	} else if ok {
-		h.Typeflag, h.Linkname = tar.TypeLink, first
+		h.Typeflag, h.Linkname = tar.TypeLink, first.path()
 		return h, nil
 	}
 	if a.IsDir() || a.Nlink > 1 {
-		x.seen[a.Ino] = name
+		x.seen[a.Ino] = m
 	}
 
 	var err error
@@ -128,8 +144,8 @@ func (x *archiver) header(name string, a Attr) (*tar.Header, error) {
 			return nil, err
 		}
 	case tar.TypeReg:
-		if x.holes += max(a.Size-a.Allocated, 0); x.holes > MaxTarHoles || a.Size > MaxFileSize {
-			return nil, syscall.EFBIG
+		if err := x.countHoles(a); err != nil {
+			return nil, err
 		}
 		h.Size = a.Size
 	}
@@ -137,6 +153,30 @@ func (x *archiver) header(name string, a Attr) (*tar.Header, error) {
 		return nil, err
 	}
 	return h, nil
+}
+
+// countHoles goes by the extents, since a.Allocated may lie, and counts a pack
+// that is read more than once over as holes too.
+func (x *archiver) countHoles(a Attr) error {
+	for off := int64(0); off < a.Size; {
+		e, err := x.fs.ExtentAt(a.Ino, off)
+		if err != nil {
+			return err
+		}
+		left, ok := x.unread[e.Pack]
+		if !ok && e.Pack != 0 {
+			if left, err = x.fs.packs.Size(e.Pack); err != nil {
+				return err
+			}
+		}
+		n := min(e.End(), a.Size) - off
+		x.unread[e.Pack] = max(left-n, 0)
+		if x.holes += max(n-left, 0); x.holes > MaxTarHoles {
+			return syscall.EFBIG
+		}
+		off += n
+	}
+	return nil
 }
 
 func (x *archiver) xattrs(ino Ino) (map[string]string, error) {
