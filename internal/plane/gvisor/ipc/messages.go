@@ -1,0 +1,85 @@
+// Package ipc is the protocol between the server and a machine's kernel
+// process. Both come from one release, so it can change freely.
+package ipc
+
+import (
+	"time"
+
+	"github.com/numinous-sandbox/numinous/internal/disk"
+	"github.com/numinous-sandbox/numinous/internal/history"
+	"github.com/numinous-sandbox/numinous/internal/history/pages"
+	"github.com/numinous-sandbox/numinous/internal/pack"
+	"github.com/numinous-sandbox/numinous/internal/plane"
+)
+
+// The descriptors that a kernel process starts with.
+const (
+	ControlFD = 3 + iota // a Conn, on which the server sends Commands
+	EventsFD             // a Conn, on which the kernel sends Events
+	StreamsFD            // each message carries a new stream for the agent
+	LinkFD               // each message is an IP packet
+	MemoryFD             // an empty memfd, for the guest's memory
+	EndFD
+)
+
+// Op says what a Command asks for.
+type Op int
+
+// Prepare comes first, then Start. A checkpoint is any number of Collects, a
+// Freeze and a Thaw.
+const (
+	Prepare Op = iota + 1 // do all that needs no guest, and lock the process down
+	Start                 // the file is the disk's log
+	Pause
+	Resume
+	Collect // list the pages changed since they were last listed
+	Freeze  // stop the guest, and begin to save it
+	Thaw    // follows any Freeze, even one that failed; the data is the saved kernel
+)
+
+// Command is a request to the kernel.
+type Command struct {
+	Op Op
+
+	// Of Prepare.
+	Filter      []byte `json:",omitempty"` // an earlier Reply's, which spares compiling it
+	FullCompare bool   `json:",omitempty"` // track no writes, as on a host that cannot
+
+	Machine *Machine `json:",omitempty"` // of Start
+
+	DiskOnly bool `json:",omitempty"` // of Freeze
+}
+
+// Machine says what to start.
+type Machine struct {
+	Shape  plane.Shape
+	Disk   disk.Root
+	Log    pack.ID
+	Memory *history.Memory // nil to boot
+	Agent  pack.Span       // the program to boot
+}
+
+// Reply answers a Command. Once a guest has run, nothing in it can be trusted.
+type Reply struct {
+	// Of Prepare.
+	Filter      []byte `json:",omitempty"`
+	Runtime     string `json:",omitempty"`
+	CPUFeatures string `json:",omitempty"`
+	Tracks      bool   `json:",omitempty"` // whether it can track writes
+
+	Changed []pages.Range `json:",omitempty"` // of Collect and Freeze, in order
+
+	Saved []pages.Range `json:",omitempty"` // of Freeze: the pages that a restore loads
+
+	// Of Thaw.
+	Disk     disk.Root     `json:",omitzero"`
+	LogSize  int64         `json:",omitempty"`
+	NoMemory string        `json:",omitempty"` // why only the disk could be saved
+	Paused   time.Duration `json:",omitempty"`
+}
+
+// Event is a request to the server. One field is set.
+type Event struct {
+	OpenPack pack.ID `json:",omitempty"` // answered with the file
+	Killing  string  `json:",omitempty"` // a process, for lack of memory
+}

@@ -1,0 +1,127 @@
+// Package gvisor runs each machine on a gVisor kernel of its own, in a confined
+// host process. This is the server's side; package sentry is that process.
+//
+// A kernel is not trusted once its guest has run. It gets only the packs of its
+// own checkpoint, and the server itself reads and stores its memory.
+package gvisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+
+	"github.com/numinous-sandbox/numinous/internal/cgroup"
+	"github.com/numinous-sandbox/numinous/internal/history"
+	"github.com/numinous-sandbox/numinous/internal/pack"
+	"github.com/numinous-sandbox/numinous/internal/plane"
+)
+
+// Config says how to run machines.
+type Config struct {
+	Runtime string // the path of numinous-runtime
+	Guest   string // the path of numinous-guest
+	History *history.Store
+	// Name tells this plane's cgroups from those of other servers on the host.
+	Name string
+	// Parked is how many kernels are kept ready, with no guest yet.
+	Parked int
+
+	// FullCompare tracks no writes, as on a host that cannot.
+	FullCompare bool
+	// Audit checks each checkpoint against all of memory, and fails it if they differ.
+	Audit bool
+}
+
+// Plane implements plane.Plane.
+type Plane struct {
+	config  Config
+	cgroups *cgroup.Tree
+	agent   pack.Span
+	parked  *parking
+
+	// These come from the first kernel, before it has a guest.
+	filter               []byte
+	runtime, cpuFeatures string
+
+	closing sync.Once
+}
+
+// Reclaim ends whatever a dead server of the given name left running.
+func Reclaim(name string) error { return cgroup.Reclaim(name) }
+
+// Open returns a plane, having checked that it can start a kernel.
+func Open(c Config) (_ *Plane, err error) {
+	if err := Reclaim(c.Name); err != nil {
+		return nil, err
+	}
+	p := &Plane{config: c}
+	if p.agent, err = storeAgent(c.History.Packs, c.Guest); err != nil {
+		return nil, fmt.Errorf("store the guest agent: %w", err)
+	}
+	if p.cgroups, err = cgroup.Open(c.Name); err != nil {
+		c.History.Packs.Release(p.agent)
+		return nil, err
+	}
+	p.parked = newParking(c.Parked, p.spawn)
+	first, err := p.spawn()
+	if err != nil {
+		return nil, errors.Join(err, p.Close())
+	}
+	p.filter, p.runtime, p.cpuFeatures = first.ready.Filter, first.ready.Runtime, first.ready.CPUFeatures
+	p.parked.open(first)
+	return p, nil
+}
+
+// storeAgent copies the agent to a pack, which it retains.
+func storeAgent(packs *pack.Store, path string) (pack.Span, error) {
+	program, err := os.ReadFile(path)
+	if err != nil {
+		return pack.Span{}, err
+	}
+	w, err := packs.Create()
+	if err != nil {
+		return pack.Span{}, err
+	}
+	defer w.Close()
+	size := pack.Align(int64(len(program)))
+	if _, err := w.File.Write(append(program, make([]byte, int(size)-len(program))...)); err != nil {
+		return pack.Span{}, err
+	}
+	span, err := w.Seal(size)
+	if err == nil {
+		packs.Retain(span)
+	}
+	return span, err
+}
+
+// Start implements plane.Plane.
+func (p *Plane) Start(ctx context.Context, spec plane.Spec) (plane.Machine, error) {
+	if memory := spec.From.Memory; memory != nil && memory.Runtime != p.runtime {
+		return nil, fmt.Errorf("%w: it was taken by %s, and this is %s", plane.ErrIncompatible, memory.Runtime, p.runtime)
+	}
+	if err := p.config.History.Packs.Verify(spec.From.Packs...); err != nil {
+		return nil, err
+	}
+	kernel, err := p.parked.take(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer p.parked.refill()
+	m := newMachine(p, kernel, spec)
+	if err := m.start(ctx); err != nil {
+		_, left := m.Destroy(context.WithoutCancel(ctx))
+		return nil, errors.Join(err, left)
+	}
+	return m, nil
+}
+
+// Close implements plane.Plane.
+func (p *Plane) Close() (err error) {
+	p.closing.Do(func() {
+		err = errors.Join(p.parked.close(), p.cgroups.Close())
+		p.config.History.Packs.Release(p.agent)
+	})
+	return err
+}

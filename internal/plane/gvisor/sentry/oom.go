@@ -1,0 +1,102 @@
+package sentry
+
+import (
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+
+	"gvisor.dev/gvisor/pkg/abi/linux"
+	"gvisor.dev/gvisor/pkg/log"
+	"gvisor.dev/gvisor/pkg/sentry/kernel"
+
+	"github.com/numinous-sandbox/numinous/internal/plane"
+	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/ipc"
+)
+
+const (
+	// fillRate is more bytes than one core can touch in a millisecond.
+	fillRate = 4 << 20
+	// freeHeap is how much of the kernel's own heap is not the guest's doing.
+	freeHeap = 64 << 20
+)
+
+// limitMemory kills the largest process whenever the guest is over its memory.
+// The host's limit lies a little higher, and would end the whole machine.
+func (s *sentry) limitMemory(shape plane.Shape) {
+	for s.kernel.WaitForTaskActivity(nil) {
+		room := shape.Memory - s.memoryUsed()
+		time.Sleep(min(max(time.Duration(room/fillRate/int64(shape.VCPU)), 4), 250) * time.Millisecond)
+		if s.memoryUsed() <= shape.Memory {
+			continue
+		}
+		if s.reclaim(); s.memoryUsed() > shape.Memory {
+			s.killLargest()
+		}
+	}
+}
+
+func (s *sentry) memoryUsed() int64 {
+	used, err := s.memory.TotalUsage()
+	if err != nil {
+		log.Warningf("measure memory: %v", err)
+	}
+	return int64(used) + heapCharged()
+}
+
+// heapCharged counts the pipes, sockets and other objects that the guest holds.
+func heapCharged() int64 {
+	heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
+	metrics.Read(heap)
+	return max(int64(heap[0].Value.Uint64())-freeHeap, 0)
+}
+
+// reclaim frees what memory it can without a kill.
+func (s *sentry) reclaim() {
+	s.busy.Lock()
+	defer s.busy.Unlock()
+	s.kernel.Pause()
+	defer s.kernel.Unpause()
+	if err := s.root.Flush(); err != nil {
+		log.Warningf("write back mapped files: %v", err)
+	}
+	if heapCharged() > 0 {
+		debug.FreeOSMemory()
+	}
+	s.awaitRelease()
+}
+
+// awaitRelease waits while freed pages are going back to the host.
+func (s *sentry) awaitRelease() {
+	for before := s.memoryUsed(); ; {
+		time.Sleep(5 * time.Millisecond)
+		now := s.memoryUsed()
+		if now >= before {
+			return
+		}
+		before = now
+	}
+}
+
+func (s *sentry) killLargest() {
+	var (
+		victim  *kernel.Task
+		largest uint64
+	)
+	for _, t := range s.kernel.RootPIDNamespace().Tasks() {
+		t.WithMuLocked(func(t *kernel.Task) {
+			if mm := t.MemoryManager(); mm != nil && mm.ResidentSetSize() > largest && t.ThreadGroup() != s.kernel.GlobalInit() {
+				victim, largest = t, mm.ResidentSetSize()
+			}
+		})
+	}
+	if victim == nil {
+		return
+	}
+	process := victim.ThreadGroup()
+	if _, err := s.events.Call(ipc.Message[ipc.Event]{Body: ipc.Event{Killing: process.Leader().Name()}}); err != nil {
+		log.Warningf("report a kill: %v", err)
+	}
+	// It fails only if the process has ended by itself.
+	_ = s.kernel.SendExternalSignalThreadGroup(process, kernel.SignalInfoPriv(linux.SIGKILL))
+	process.WaitExited()
+}

@@ -1,0 +1,186 @@
+// Package sentry is the kernel process of one machine: gVisor's kernel,
+// unmodified, with our loader around it in place of runsc.
+//
+// The process confines itself before it is told what to run, so the server
+// keeps some ready. It ends when the server hangs up or the agent exits.
+package sentry
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"sync"
+
+	"gvisor.dev/gvisor/pkg/cpuid"
+	"gvisor.dev/gvisor/pkg/gomaxprocs"
+	"gvisor.dev/gvisor/pkg/log"
+	"gvisor.dev/gvisor/pkg/rand"
+	"gvisor.dev/gvisor/pkg/sentry/kernel"
+	"gvisor.dev/gvisor/pkg/sentry/pgalloc"
+	"gvisor.dev/gvisor/pkg/sentry/platform"
+	"gvisor.dev/gvisor/pkg/sentry/platform/systrap"
+	sentrytime "gvisor.dev/gvisor/pkg/sentry/time"
+	"gvisor.dev/gvisor/pkg/sentry/usage"
+	"gvisor.dev/gvisor/pkg/sighandling"
+
+	"github.com/numinous-sandbox/numinous/internal/disk"
+	"github.com/numinous-sandbox/numinous/internal/pack"
+	"github.com/numinous-sandbox/numinous/internal/plane"
+	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/dirty"
+	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/diskfs"
+	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/ipc"
+)
+
+// stateFormat counts the changes to our own types in a saved kernel.
+const stateFormat = 1
+
+type (
+	command = ipc.Message[ipc.Command]
+	reply   = ipc.Message[ipc.Reply]
+)
+
+// sentry is the state of the process. Commands are handled one at a time.
+type sentry struct {
+	events *ipc.Conn[ipc.Event, struct{}]
+	packs  *pack.Reader
+
+	kernel  *kernel.Kernel
+	memory  *pgalloc.MemoryFile
+	clocks  *sentrytime.CalibratedClocks
+	tracker *dirty.Tracker
+
+	root    *diskfs.Filesystem
+	network *network
+
+	busy   sync.Mutex // held from Freeze to Thaw, and while memory is reclaimed
+	frozen *frozen
+}
+
+// Run serves the server's commands until it hangs up.
+func Run() error {
+	log.SetLevel(log.Warning)
+	s := &sentry{events: ipc.NewConn[ipc.Event, struct{}](os.NewFile(ipc.EventsFD, "events"))}
+	s.packs = pack.NewReader(func(id pack.ID) (*os.File, error) {
+		answer, err := s.events.Call(ipc.Message[ipc.Event]{Body: ipc.Event{OpenPack: id}})
+		return answer.File, err
+	})
+	err := ipc.NewConn[ipc.Command, ipc.Reply](os.NewFile(ipc.ControlFD, "control")).Serve(s.handle)
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+func (s *sentry) handle(c command) (r reply, err error) {
+	switch c.Body.Op {
+	case ipc.Prepare:
+		r.Body, err = s.prepare(c.Body)
+	case ipc.Start:
+		err = s.start(c.Body.Machine, c.File)
+	case ipc.Pause:
+		s.kernel.Pause()
+	case ipc.Resume:
+		s.kernel.Unpause()
+	case ipc.Collect:
+		r.Body.Changed, err = s.collect()
+	case ipc.Freeze:
+		r.Body, err = s.freeze(c.Body.DiskOnly)
+	case ipc.Thaw:
+		r, err = s.thaw()
+	default:
+		err = fmt.Errorf("unknown command %d", c.Body.Op)
+	}
+	return r, err
+}
+
+func (s *sentry) prepare(c ipc.Command) (r ipc.Reply, err error) {
+	cpuid.Initialize()
+	var host *dirty.Host
+	if !c.FullCompare {
+		if host, err = dirty.OpenHost(); err != nil {
+			log.Warningf("checkpoints will compare all memory: %v", err)
+		}
+	}
+	if err := errors.Join(rand.Init(), usage.Init(), sighandling.IgnoreChildStop()); err != nil {
+		return r, err
+	}
+	if err := confine(); err != nil {
+		return r, fmt.Errorf("confine the kernel: %w", err)
+	}
+	// This bounds how many threads of one guest process can ever run at once.
+	gomaxprocs.SetBase(min(runtime.NumCPU(), plane.MaxVCPU))
+	trap, err := systrap.New(platform.Options{})
+	if err != nil {
+		return r, err
+	}
+	s.memory, err = pgalloc.NewMemoryFile(os.NewFile(ipc.MemoryFD, "memory"), pgalloc.MemoryFileOpts{})
+	if err != nil {
+		return r, err
+	}
+	s.tracker = dirty.New(s.memory, host)
+	s.kernel = &kernel.Kernel{Platform: s.tracker.Watch(trap), AllowSUID: true}
+	s.kernel.SetMemoryFile(s.memory)
+	s.clocks = sentrytime.NewCalibratedClocks(false)
+	s.clocks.Update(false)
+	if r.Filter, err = filterSyscalls(trap, c.Filter); err != nil {
+		return r, fmt.Errorf("filter system calls: %w", err)
+	}
+	r.Runtime, r.CPUFeatures, r.Tracks = version(), cpuFeatures().FlagString(), host != nil
+	return r, prestart(trap)
+}
+
+// prestart makes the host processes for the agent and its first command.
+func prestart(p platform.Platform) error {
+	for range 2 {
+		space, err := p.NewAddressSpace(platform.AddressSpaceOptions{})
+		if err != nil {
+			return err
+		}
+		defer space.Release() // to the platform's pool
+	}
+	return nil
+}
+
+func cpuFeatures() cpuid.FeatureSet { return cpuid.HostFeatureSet().UnsetFSGSBASE().Fixed() }
+
+// version names the format of a saved kernel.
+func version() string {
+	info, _ := debug.ReadBuildInfo()
+	for _, module := range info.Deps {
+		if module.Path == "gvisor.dev/gvisor" {
+			return fmt.Sprintf("gvisor/%s/%s/%d", module.Version, runtime.GOARCH, stateFormat)
+		}
+	}
+	panic("the build does not record gVisor's version")
+}
+
+func (s *sentry) start(m *ipc.Machine, diskLog *os.File) error {
+	now := func() int64 { return s.kernel.RealtimeClock().Now().Nanoseconds() }
+	backing := diskfs.Backing{Packs: s.packs, Memory: s.memory, Now: now}
+	backing.Disk = disk.Open(disk.Options{Root: m.Disk, Packs: s.packs, Log: diskLog, LogID: m.Log, Now: now})
+	s.network = &network{}
+	limitProcess(m.Shape)
+
+	begin := s.boot
+	if m.Memory != nil {
+		begin = s.restore
+	}
+	if err := begin(m, backing); err != nil {
+		return err
+	}
+	backing.Disk.SetLimit(m.Shape.Disk)
+	if err := s.kernel.Start(); err != nil {
+		return err
+	}
+	go s.limitMemory(m.Shape)
+	go func() {
+		agent := s.kernel.GlobalInit()
+		agent.WaitExited()
+		fmt.Fprintf(os.Stderr, "the sandbox's init process ended: %v\n", agent.ExitStatus())
+		os.Exit(1)
+	}()
+	return nil
+}
