@@ -1,0 +1,36 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/numinous-sandbox/numinous/internal/control/orgs"
+	"github.com/numinous-sandbox/numinous/internal/server"
+)
+
+func keyCommand(dataDir *string) *cobra.Command {
+	var org, name string
+	create := &cobra.Command{
+		Use:   "create",
+		Short: "Add a key, and print it this once",
+		Args:  cobra.NoArgs,
+		RunE:  withOrgs(dataDir, func(s *orgs.Service, _ []string) (any, error) { return s.CreateKey(org, name) }),
+	}
+	create.Flags().StringVar(&name, "name", "unnamed", "what the key is for")
+	list := &cobra.Command{
+		Use:   "list",
+		Short: "List an org's keys, without their secrets",
+		Args:  cobra.NoArgs,
+		RunE:  withOrgs(dataDir, func(s *orgs.Service, _ []string) (any, error) { return s.Keys(org) }),
+	}
+	for _, cmd := range []*cobra.Command{create, list} {
+		cmd.Flags().StringVar(&org, "org", server.FirstOrg, "the org's name or id")
+	}
+	cmd := &cobra.Command{Use: "key", Short: "Manage API keys"}
+	cmd.AddCommand(create, list, &cobra.Command{
+		Use:   "revoke KEY_ID",
+		Short: "Revoke a key, with effect from the next request",
+		Args:  cobra.ExactArgs(1),
+		RunE:  withOrgs(dataDir, func(s *orgs.Service, args []string) (any, error) { return s.RevokeKey(args[0]) }),
+	})
+	return cmd
+}

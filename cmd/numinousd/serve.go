@@ -1,0 +1,59 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/internal/image"
+	"github.com/numinous-sandbox/numinous/internal/node"
+	"github.com/numinous-sandbox/numinous/internal/server"
+)
+
+const gib = 1 << 30
+
+func serveCommand(dataDir *string) *cobra.Command {
+	var cfg server.Config
+	var cacheGiB float64
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the server",
+		Long: `Run the server until SIGINT or SIGTERM, which suspends its sandboxes for the next
+start to resume.
+
+At the first start, ` + api.EnvKey + ` becomes the first org's key. If it is not
+set, a key is generated and saved where this user's numinous CLI finds it.`,
+		Args: cobra.MatchAll(cobra.NoArgs, func(*cobra.Command, []string) error {
+			if !(cfg.OvercommitCPU > 0 && cfg.OvercommitMemory > 0 && cacheGiB > 0) || cfg.DefaultTTL <= 0 {
+				return errors.New("--overcommit-cpu, --overcommit-memory, --image-cache-gib and --default-ttl must be above 0")
+			}
+			if cfg.PoolSize < 0 || cfg.Parked < 0 {
+				return errors.New("--pool-size and --parked cannot be negative")
+			}
+			return nil
+		}),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg.DataDir, cfg.Version, cfg.FirstKey = *dataDir, version, os.Getenv(api.EnvKey)
+			cfg.ImageCache = int64(cacheGiB * gib)
+			return server.Serve(cmd.Context(), cfg, func(url string) { fmt.Fprintln(cmd.OutOrStdout(), "listening on", url) })
+		},
+	}
+	f := cmd.Flags()
+	f.StringVar(&cfg.Listen, "listen", strings.TrimPrefix(api.DefaultURL, "http://"), "the API's `HOST:PORT`; port 0 picks a free one")
+	f.StringVar(&cfg.Database, "database", "", "the SQLite database, as a path or sqlite:///path `URL` (default: in the data directory)")
+	f.StringVar(&cfg.Blobs, "blobs", "", "the directory of images, checkpoints and exports, as a path or file:///path `URL` (default: the data directory)")
+	f.Float64Var(&cfg.OvercommitCPU, "overcommit-cpu", node.DefaultOvercommitCPU, "running sandboxes' vCPUs may add up to `N` times the host's")
+	f.Float64Var(&cfg.OvercommitMemory, "overcommit-memory", node.DefaultOvercommitMemory, "running sandboxes' memory may add up to `N` times the host's")
+	f.IntVar(&cfg.PoolSize, "pool-size", node.DefaultPoolSize, "keep up to `N` paused copies of hot templates and snapshots")
+	f.IntVar(&cfg.Parked, "parked", 4, "keep `N` started runtimes ready to restore any checkpoint")
+	f.DurationVar(&cfg.DefaultTTL, "default-ttl", time.Hour, "the TTL of a sandbox that asks for none")
+	f.Float64Var(&cacheGiB, "image-cache-gib", float64(image.DefaultCacheSize)/gib, "evict unused pulled images beyond `N` GiB")
+	f.StringArrayVar(&cfg.Mirrors, "registry-mirror", nil, "a mirror to try first: `URL` for Docker Hub, or REGISTRY=URL; repeatable")
+	f.StringArrayVar(&cfg.AllowPrivate, "allow-private", nil, "a private address or CIDR `RANGE`, with an optional :PORT, that sandboxes and pulls may reach; repeatable")
+	return cmd
+}

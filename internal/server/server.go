@@ -1,0 +1,232 @@
+// Package server assembles a whole numinousd, control plane and node, over one
+// data directory, and holds the operator's commands that work on it.
+//
+// Invariant: one server at a time uses a data directory. It answers no request
+// until it has settled what the last one left.
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/numinous-sandbox/numinous/internal/control"
+	"github.com/numinous-sandbox/numinous/internal/control/images"
+	"github.com/numinous-sandbox/numinous/internal/gateway"
+	"github.com/numinous-sandbox/numinous/internal/gateway/guard"
+	"github.com/numinous-sandbox/numinous/internal/history"
+	"github.com/numinous-sandbox/numinous/internal/httpapi"
+	"github.com/numinous-sandbox/numinous/internal/image"
+	"github.com/numinous-sandbox/numinous/internal/node"
+	"github.com/numinous-sandbox/numinous/internal/pack"
+	"github.com/numinous-sandbox/numinous/internal/plane/gvisor"
+)
+
+// grace is how long requests in progress may go on once the server is told to stop.
+const grace = 2 * time.Second
+
+// Config is the operator's choices. The flags of "numinousd serve" describe them.
+type Config struct {
+	DataDir, Database, Blobs string
+	Listen                   string
+	Version                  string
+	FirstKey                 string // of the first org; generated if empty
+
+	OvercommitCPU, OvercommitMemory float64
+	PoolSize, Parked                int
+	DefaultTTL                      time.Duration
+
+	ImageCache   int64 // bytes
+	Mirrors      []string
+	AllowPrivate []string
+}
+
+// Serve runs a server until ctx ends, and then suspends its sandboxes. It calls
+// ready with the server's URL once that answers.
+func Serve(ctx context.Context, cfg Config, ready func(url string)) (err error) {
+	var undo closers
+	defer func() { err = errors.Join(err, undo.close()) }()
+
+	// What can be refused is, before anything is written.
+	addresses, err := guard.New(cfg.AllowPrivate)
+	if err != nil {
+		return fmt.Errorf("--allow-private: %w", err)
+	}
+	asked, layoutErr := parseLayout(cfg.Database, cfg.Blobs)
+	bins, binsErr := findBinaries()
+	if err := errors.Join(layoutErr, binsErr, checkRoot()); err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", cfg.Listen)
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	defer listener.Close()
+	addr := listener.Addr().(*net.TCPAddr).AddrPort()
+	addresses.Forbid(addr.Port())
+
+	c, err := open(ctx, cfg, asked, bins, addresses, &undo)
+	if err != nil {
+		return err
+	}
+	url := localURL(addr)
+	if err := bootstrap(c.Orgs, cfg.FirstKey, url); err != nil {
+		return err
+	}
+	ready(url)
+	return serveHTTP(ctx, listener, httpapi.New(c, cfg.Version))
+}
+
+// open builds the control plane from the bottom up, and adds to undo as it goes.
+func open(ctx context.Context, cfg Config, asked layout, bins binaries, addresses *guard.Guard, undo *closers) (*control.Control, error) {
+	dir, err := createDataDir(cfg.DataDir)
+	if err != nil {
+		return nil, err
+	}
+	lock, err := dir.lock()
+	if err != nil {
+		return nil, err
+	}
+	undo.add(lock.Close)
+	places, err := dir.pin(asked)
+	if err != nil {
+		return nil, err
+	}
+	blobs := DataDir(cmp.Or(places.Blobs, string(dir)))
+	st, err := dir.OpenStore(ctx)
+	if err != nil {
+		return nil, err
+	}
+	undo.add(st.Close)
+
+	// Each holder of packs retains its own, and then the rest are swept.
+	packs, err := pack.Open(blobs.join(packsDir))
+	if err != nil {
+		return nil, err
+	}
+	checkpoints, err := history.Open(blobs.join(checkpointsDir), packs)
+	if err != nil {
+		return nil, err
+	}
+	imageStore, err := image.Open(image.Options{
+		Dir: blobs.join(imagesDir), Packs: packs, Guard: addresses,
+		Credentials: images.Credentials{Store: st}, Mirrors: cfg.Mirrors, CacheSize: cfg.ImageCache,
+	})
+	if err != nil {
+		return nil, err
+	}
+	undo.add(imageStore.Close)
+	if err := packs.Sweep(); err != nil {
+		return nil, err
+	}
+
+	machines, err := gvisor.Open(gvisor.Config{
+		Runtime: bins.runtime, Guest: bins.guest, History: checkpoints, Name: dir.name(), Parked: cfg.Parked,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%w; \"numinousd doctor\" says what this host lacks", err)
+	}
+	undo.add(machines.Close)
+
+	poolSize := cfg.PoolSize
+	if poolSize == 0 {
+		poolSize = -1 // to the node, 0 is its default
+	}
+	c, err := control.Open(ctx, control.Config{
+		Store: st, Images: imageStore, ExportDir: blobs.join(exportsDir), DefaultTTL: cfg.DefaultTTL,
+		Node: node.Config{
+			Plane: machines, History: checkpoints, Gateway: gateway.New(gateway.Config{Guard: addresses}), Dir: dir.join("output"),
+			OvercommitCPU: cfg.OvercommitCPU, OvercommitMemory: cfg.OvercommitMemory, PoolSize: poolSize,
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	undo.add(c.Close)
+	return c, nil
+}
+
+// serveHTTP serves until ctx ends, and returns when no handler is running.
+func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	requests, cancelRequests := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancelRequests()
+	var connections sync.WaitGroup
+	srv := &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: 30 * time.Second,
+		IdleTimeout:       5 * time.Minute,
+		MaxHeaderBytes:    128 << 10,
+		ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
+		BaseContext:       func(net.Listener) context.Context { return requests },
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			switch state {
+			case http.StateNew:
+				connections.Add(1)
+			case http.StateClosed, http.StateHijacked:
+				connections.Done()
+			}
+		},
+	}
+	defer context.AfterFunc(ctx, func() { listener.Close() })()
+	err := srv.Serve(listener)
+	if ctx.Err() != nil {
+		slog.Info("stopping: running sandboxes are suspended, and resume at the next start")
+		err = nil
+	}
+
+	// Requests get time to finish, then to say that they were cut short, and then
+	// lose their connections.
+	defer time.AfterFunc(grace, cancelRequests).Stop()
+	deadline, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*grace)
+	defer cancel()
+	if srv.Shutdown(deadline) != nil {
+		srv.Close()
+	}
+	connections.Wait()
+	return err
+}
+
+// closers undoes a series of steps, last first.
+type closers []func() error
+
+func (c *closers) add(undo func() error) { *c = append(closers{undo}, *c...) }
+
+func (c *closers) close() (err error) {
+	for _, undo := range *c {
+		err = errors.Join(err, undo())
+	}
+	return err
+}
+
+// binaries are the programs that are installed beside numinousd.
+type binaries struct{ runtime, guest string }
+
+func findBinaries() (binaries, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return binaries{}, err
+	}
+	dir := filepath.Dir(self)
+	b := binaries{runtime: filepath.Join(dir, "numinous-runtime"), guest: filepath.Join(dir, "numinous-guest")}
+	for _, path := range []string{b.runtime, b.guest} {
+		if _, err := os.Stat(path); err != nil {
+			return b, fmt.Errorf("%w; install it beside numinousd, as \"make build\" does", err)
+		}
+	}
+	return b, nil
+}
+
+func checkRoot() error {
+	if os.Geteuid() != 0 {
+		return errors.New("numinousd needs root, to make cgroups and namespaces; run it with sudo")
+	}
+	return nil
+}
