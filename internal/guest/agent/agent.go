@@ -15,8 +15,8 @@ import (
 	"github.com/numinous-sandbox/numinous/internal/guest/wire"
 )
 
-// Agent serves the host's requests. It reaps every child of its process, so a
-// process has one Agent and waits for no child of its own.
+// Agent serves the host's requests. Its process is PID 1, has one Agent, and
+// leaves its signals and its children to it.
 type Agent struct {
 	users   users
 	cgroups *cgroups

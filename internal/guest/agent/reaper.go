@@ -2,8 +2,6 @@ package agent
 
 import (
 	"errors"
-	"os"
-	"os/signal"
 	"sync"
 	"syscall"
 )
@@ -17,13 +15,7 @@ type reaper struct {
 // startReaper returns a reaper that calls afterOrphans whenever it reaped some.
 func startReaper(afterOrphans func()) *reaper {
 	r := &reaper{waiting: map[int]func(syscall.WaitStatus){}}
-	// The others are the signals that would end or stop a Go program. They are
-	// caught rather than ignored, since commands would inherit the ignoring.
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGCHLD,
-		syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGILL, syscall.SIGTRAP, syscall.SIGABRT,
-		syscall.SIGBUS, syscall.SIGFPE, syscall.SIGSEGV, syscall.SIGPIPE, syscall.SIGTERM, syscall.SIGSTKFLT,
-		syscall.SIGSYS, syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU)
+	signals := childSignals()
 	go func() {
 		for range signals {
 			if r.reap() {

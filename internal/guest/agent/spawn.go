@@ -47,7 +47,10 @@ func (a *Agent) start(spec *wire.Command) (*command, error) {
 	defer stdio.close()
 	stdio.giveTo(id)
 
-	attr := &syscall.ProcAttr{Dir: dir, Env: env, Files: stdio[:], Sys: &syscall.SysProcAttr{Setsid: true, Credential: &id.Credential}}
+	attr := &syscall.ProcAttr{Dir: dir, Env: env, Files: stdio[:], Sys: &syscall.SysProcAttr{Setsid: true}}
+	if !id.isAgent() {
+		attr.Sys.Credential = &id.Credential
+	}
 	err = a.spawn(c, path, argv, attr)
 	if err != nil && spec.MakeDir && os.MkdirAll(dir, 0o755) == nil {
 		err = a.spawn(c, path, argv, attr)

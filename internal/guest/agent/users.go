@@ -83,8 +83,8 @@ func (u *users) lookup(spec string) (*identity, error) {
 	return id, nil
 }
 
-// isAgent reports whether id can do just what the agent can, as whom it creates.
-func (id *identity) isAgent() bool { return id.Uid == 0 && id.Gid == 0 }
+// isAgent reports whether id is root and no more, as the agent is.
+func (id *identity) isAgent() bool { return id.Uid == 0 && id.Gid == 0 && len(id.Groups) == 1 }
 
 // as calls f on a thread that touches files as the given user.
 func (u *users) as(spec string, f func() error) error {

@@ -88,3 +88,10 @@ func setNonblocking(fd int) error {
 	}
 	return nil
 }
+
+// setDefaultAction gives a signal SIG_DFL, unless it is one that has no other.
+func setDefaultAction(sig syscall.Signal) {
+	const maskSize = maxSignal / 8
+	var action [4]uint64 // a struct sigaction
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&action)), 0, maskSize, 0, 0)
+}

@@ -1,0 +1,176 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/e2e/harness"
+)
+
+func succeed(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestGracefulRestart(t *testing.T) {
+	t.Parallel()
+	s := ownServer(t)
+	must(s.Client.PackTemplate(t.Context(), base, harness.Image, ""))(t)
+	req := api.CreateSandbox{TemplateID: base, Env: map[string]string{"KEPT": "yes"}}
+	running, suspended := create(t, s, req), create(t, s, req)
+	pid := running.sh("sleep 1000 & echo $!")
+	e := running.start("echo before; until [ -e /go ]; do sleep 0.05; done; echo after")
+	suspended.suspend()
+	doomed := create(t, s, api.CreateSandbox{TemplateID: base, TTLSeconds: 2})
+
+	machines := descendants(t, s)
+	succeed(t, s.Stop())
+	equal(t, "machines gone", gone(t, machines), true)
+	time.Sleep(time.Until(doomed.ExpiresAt))
+	succeed(t, s.Restart())
+
+	equal(t, "states", []any{running.now().State, suspended.now().State, doomed.now().Cause}, []any{api.Running, api.Suspended, api.PolicyKilledTTL})
+	running.expect("kill -0 "+pid+" && echo $KEPT", "yes")
+	running.put("/go", "")
+	e = running.finish(e)
+	equal(t, "the command", []any{e.ExitCode, e.Stdout}, []any{0, "before\nafter\n"})
+	suspended.resume()
+	create(t, s, req).sh("true")
+}
+
+func TestKillNine(t *testing.T) {
+	t.Parallel()
+	s := ownServer(t)
+	req := api.CreateSandbox{Image: harness.Image}
+	lost, suspended := create(t, s, req), create(t, s, req)
+	pid := lost.sh("echo saved >/state; sleep 1000 & echo $!")
+	snap := lost.snapshot()
+	lost.put("/state", "unsaved")
+	e := lost.start("echo begun; sleep 1000")
+	eventually(t, "the command has begun", func() bool { return must(s.Client.Exec(t.Context(), e.ID))(t).Stdout != "" })
+	suspended.put("/state", "suspended")
+	suspended.suspend()
+
+	machines := descendants(t, s)
+	succeed(t, s.Kill())
+	// What a crash in the middle of an operation leaves.
+	strays := []string{"checkpoints/snap_torn", "exports/exp_torn", "packs/00000000000000ff"}
+	for _, name := range strays {
+		succeed(t, os.WriteFile(filepath.Join(s.DataDir, name), []byte("torn"), 0o600))
+	}
+	succeed(t, s.Restart())
+
+	equal(t, "machines gone", gone(t, machines), true)
+	for _, name := range strays {
+		equal(t, name+" is left", slices.Contains(stored(t, s, filepath.Dir(name)), filepath.Base(name)), false)
+	}
+	equal(t, "the sandbox", []any{lost.now().State, lost.now().Cause}, []any{api.Failed, api.ProviderInfra})
+	e = must(s.Client.Exec(t.Context(), e.ID))(t)
+	equal(t, "its command", []any{e.Status, e.Cause, e.Stdout}, []any{api.ExecError, api.ProviderInfra, "begun\n"})
+	lost.forkSnapshot(snap).expect("kill -0 "+pid+" && cat /state", "saved")
+	equal(t, "its export", lost.export("/state")["state"].Content, "saved\n")
+	suspended.resume()
+	suspended.expect("cat /state", "suspended")
+}
+
+func TestKillNineAmidOperations(t *testing.T) {
+	t.Parallel()
+	s := ownServer(t)
+	c := s.Client
+	for round := range 4 {
+		b := create(t, s, api.CreateSandbox{Image: harness.Image, SnapshotPolicy: "off"})
+		b.put("/mark", b.ID)
+		acknowledged := make(chan string, 1000)
+		var load sync.WaitGroup
+		for _, operate := range []func() error{
+			func() error {
+				snap, err := c.Snapshot(t.Context(), b.ID, "")
+				if err == nil {
+					acknowledged <- snap.ID
+				}
+				return err
+			},
+			func() error {
+				forked, err := c.Fork(t.Context(), b.ID, api.Fork{})
+				if err == nil {
+					_, err = c.Destroy(t.Context(), forked.Children[0].ID)
+				}
+				return err
+			},
+		} {
+			load.Go(func() {
+				for range cap(acknowledged) {
+					if operate() != nil {
+						return
+					}
+				}
+			})
+		}
+		eventually(t, "snapshots are being taken", func() bool { return len(acknowledged) > 2*round })
+		succeed(t, s.Kill())
+		load.Wait()
+		close(acknowledged)
+		succeed(t, s.Restart())
+
+		for id := range acknowledged {
+			child := b.forkSnapshot(id)
+			child.expect("cat /mark", b.ID)
+			child.destroy()
+		}
+	}
+	var named []string
+	for _, sb := range must(c.Sandboxes(t.Context(), api.SandboxQuery{}))(t).Items {
+		equal(t, sb.ID+" has ended", sb.State.Ended(), true)
+		for _, snap := range must(c.Snapshots(t.Context(), sb.ID, api.LimitQuery{}))(t) {
+			named = append(named, snap.ID)
+		}
+	}
+	slices.Sort(named)
+	equal(t, "checkpoints", stored(t, s, "checkpoints"), named)
+}
+
+func TestOperatorCommands(t *testing.T) {
+	t.Parallel()
+	s := ownServer(t)
+	fails := func(want string, args ...string) {
+		t.Helper()
+		if _, err := s.Admin(args...); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%v: got %v, want %q", args, err, want)
+		}
+	}
+	if report := string(must(s.Admin("doctor"))(t)); !strings.Contains(report, "booted") {
+		t.Errorf("doctor booted nothing:\n%s", report)
+	}
+	fails("another numinousd", "serve", "--listen", "127.0.0.1:0")
+	fails("does not support", "serve", "--listen", "127.0.0.1:0", "--blobs", "s3://bucket")
+	fails("already an org", "org", "create", "default")
+
+	key := decode[struct{ ID, Key string }](t, must(s.Admin("key", "create", "--name", "ci"))(t))
+	equal(t, "the key's id", decode[api.Identity](t, call(t, s, key.Key, "GET /v1/whoami", "").body).KeyID, key.ID)
+	if list := string(must(s.Admin("key", "list"))(t)); !strings.Contains(list, key.ID) || strings.Contains(list, key.Key) {
+		t.Errorf("the list should hold the id and no secret:\n%s", list)
+	}
+	must(s.Admin("key", "revoke", key.ID))(t)
+	equal(t, "a revoked key", call(t, s, key.Key, "GET /v1/whoami", "").cause(t), api.Auth)
+
+	foreign := t.TempDir()
+	succeed(t, os.WriteFile(filepath.Join(foreign, "precious"), nil, 0o600))
+	fails("not a Numinous data directory", "purge", "--yes", "--data-dir", foreign)
+	fails("not Numinous's", "serve", "--listen", "127.0.0.1:0", "--data-dir", foreign)
+	equal(t, "files in the foreign directory", len(must(os.ReadDir(foreign))(t)), 1)
+
+	must(s.Client.Create(t.Context(), api.CreateSandbox{Image: harness.Image}))(t)
+	machines := descendants(t, s)
+	fails("--yes", "purge")
+	must(s.Admin("purge", "--yes"))(t)
+	_, err := os.Stat(s.DataDir)
+	equal(t, "directory and machines gone", []bool{os.IsNotExist(err), gone(t, machines)}, []bool{true, true})
+}

@@ -1,0 +1,66 @@
+package e2e
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/e2e/harness"
+)
+
+func TestWarmTemplate(t *testing.T) {
+	t.Parallel()
+	c := shared.Client
+	tpl := must(c.PackTemplate(t.Context(), "warm", harness.Image, "echo warming"+counter))(t)
+	equal(t, "template", []any{tpl.State, tpl.BuildLog}, []any{api.TemplateReady, "warming\n"})
+	equal(t, "by name", must(c.Template(t.Context(), "warm"))(t), tpl)
+
+	byID, byName := create(t, shared, api.CreateSandbox{TemplateID: tpl.ID}), create(t, shared, api.CreateSandbox{TemplateID: "warm"})
+	_, hash := byID.ask()
+	byName.expectCounter(1, hash)
+	snap := byName.snapshot()
+
+	byID.destroy()
+	byName.suspend()
+	refused(c.RetireTemplate(t.Context(), tpl.ID))(t, api.WrongState)
+	byName.destroy()
+	for range 2 {
+		equal(t, "state", must(c.RetireTemplate(t.Context(), tpl.ID))(t).State, api.TemplateRetired)
+	}
+	refused(c.Create(t.Context(), api.CreateSandbox{TemplateID: tpl.ID}))(t, api.WrongState)
+	refused(c.Create(t.Context(), api.CreateSandbox{TemplateID: "warm"}))(t, api.NotFound)
+	for _, all := range []bool{false, true} {
+		list := must(c.Templates(t.Context(), api.TemplateQuery{IncludeRetired: all}))(t)
+		equal(t, "listed", slices.ContainsFunc(list, func(l api.Template) bool { return l.ID == tpl.ID }), all)
+	}
+	byName.forkSnapshot(snap).expectCounter(2, hash)
+}
+
+func TestCheckpointIntoTemplate(t *testing.T) {
+	t.Parallel()
+	b := create(t, shared, api.CreateSandbox{TemplateID: base, MemGiB: 1, Env: map[string]string{"A": "source", "B": "source"}})
+	b.sh(counter)
+	_, hash := b.ask()
+	must(b.c.Checkpoint(t.Context(), b.ID, "progress"))(t)
+	b.ask()
+	newest := must(b.c.Checkpoint(t.Context(), b.ID, "progress"))(t)
+	b.destroy()
+
+	copied := create(t, shared, api.CreateSandbox{TemplateID: "progress", Env: map[string]string{"B": "copy"}})
+	equal(t, "source and shape", []any{copied.TemplateID, copied.MemGiB}, []any{newest.ID, 1.0})
+	copied.expectCounter(3, hash)
+	copied.expect("echo $A $B", "source copy")
+}
+
+func TestFailedPackLeavesNothing(t *testing.T) {
+	t.Parallel()
+	s := ownServer(t, "--parked", "0")
+	_, err := s.Client.PackTemplate(t.Context(), "broken", harness.Image, "sleep 1000 & echo the reason >&2; exit 7")
+	if e := api.AsError(err); e.Cause != api.UserImageBuildFailed || !strings.Contains(e.Message, "the reason") {
+		t.Errorf("got %v, want a failed build with its log", err)
+	}
+	equal(t, "templates", len(must(s.Client.Templates(t.Context(), api.TemplateQuery{IncludeRetired: true}))(t)), 0)
+	equal(t, "files", slices.Concat(stored(t, s, "checkpoints"), stored(t, s, "output")), nil)
+	eventually(t, "the build's machine is gone", func() bool { return len(descendants(t, s)) == 0 })
+}
