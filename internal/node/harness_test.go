@@ -17,14 +17,19 @@ import (
 	"github.com/numinous-sandbox/numinous/internal/history"
 	"github.com/numinous-sandbox/numinous/internal/node"
 	"github.com/numinous-sandbox/numinous/internal/plane"
+	"github.com/numinous-sandbox/numinous/internal/plane/gvisor"
+	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/gvisortest"
+	"github.com/numinous-sandbox/numinous/internal/plane/planetest"
 )
+
+func TestMain(m *testing.M) { planetest.Main(m) }
 
 var shape = plane.Shape{VCPU: 1, Memory: 256 << 20, Disk: 256 << 20, Processes: 64}
 
 // host is a node on a real plane, with a record of what it did and reported.
 type host struct {
 	*node.Node
-	t      *testing.T
+	t      testing.TB
 	config node.Config
 	image  *history.Manifest
 
@@ -64,8 +69,9 @@ func (r recorder) Start(ctx context.Context, spec plane.Spec) (plane.Machine, er
 	return m, nil
 }
 
-func newHost(t *testing.T, c node.Config) *host {
-	backend, store, image := openPlane(t)
+func newHost(t testing.TB, c node.Config) *host {
+	store, image := planetest.Image(t)
+	backend := gvisortest.Open(t, gvisor.Config{Parked: 1})
 	nothing, err := guard.New(nil)
 	if err != nil {
 		t.Fatal(err)
