@@ -18,10 +18,10 @@ var heavyRows = []row{
 	{title: "Checkpoint pause, heavy, 1 MiB changed", ours: "pause", stock: "pause", target: fasterBy(20)},
 	{title: "  the whole call (ours is durable)", ours: "call", stock: "call"},
 	{title: "Stored for that step", ours: "stored", stock: "stored", unit: mib, target: atMost(2.25, mib)},
-	{title: "Fork + first command, heavy", ours: "fork", stock: "fork", target: fasterBy(8)},
-	{title: "  from a pool", ours: "fork" + hit, stock: "fork", optional: true},
-	{title: "Rewind + first command, heavy", ours: "rewind", stock: "fork", target: fasterBy(8)},
-	{title: "  from a pool", ours: "rewind" + hit, stock: "fork", optional: true},
+	{title: "Fork + first command, heavy, pool miss", ours: "fork", stock: "fork", target: fasterBy(8)},
+	{title: "  pool hit", ours: "fork" + hit, stock: "fork", optional: true},
+	{title: "Rewind + first command, heavy, pool miss", ours: "rewind", stock: "fork", target: fasterBy(8)},
+	{title: "  pool hit", ours: "rewind" + hit, stock: "fork", optional: true},
 	{title: "Checkpoint pause after rewriting all memory", ours: "rewritten", stock: "rewritten", target: atMostTimes(1)},
 }
 
@@ -47,73 +47,89 @@ func measureHeavy(ctx context.Context, s system, n int) (results, error) {
 	if _, err := sb.run(ctx, "timeout", "120", "sh", "-c", "until test -p /heavy/order; do sleep 0.1; done"); err != nil {
 		return nil, err
 	}
-	last, err := checkpointAfter(ctx, sb, "step") // The first stores everything.
-	if err != nil {
+	if _, err := checkpointAfter(ctx, sb, "step"); err != nil { // The first stores everything.
 		return nil, err
 	}
 
-	got := results{}
+	h := &heavy{system: s, sandbox: sb, got: results{}}
+	// A checkpoint that is restored once is in no pool.
+	var plan []func(context.Context) error
 	for range n {
-		if last, err = checkpointAfter(ctx, sb, "step"); err != nil {
-			return nil, err
-		}
-		got.addTime("pause", last.pause)
-		got.addTime("call", last.call)
-		got.addBytes("stored", float64(last.stored))
-	}
-	if err := got.restores(ctx, s, sb, last, n); err != nil {
-		return nil, err
+		plan = append(plan, h.step, h.fork, h.step, h.rewind)
 	}
 	for range (n + 2) / 3 { // Each stores a GiB.
-		c, err := checkpointAfter(ctx, sb, "rewrite")
-		if err != nil {
+		plan = append(plan, h.rewrite)
+	}
+	// One that is restored again and again comes last, so that refills disturb no other row.
+	plan = append(plan, h.step)
+	for range n {
+		plan = append(plan, h.fork, h.rewind)
+	}
+	for _, do := range plan {
+		if err := do(ctx); err != nil {
 			return nil, err
 		}
-		got.addTime("rewritten", c.pause)
 	}
-	return got, nil
+	return h.got, nil
 }
 
-// restores records forks of sb's latest checkpoint, and rewinds to it. Once the
-// clock has stopped, each must prove that it has the checkpoint's memory.
-func (r results) restores(ctx context.Context, s system, sb sandbox, from checkpoint, n int) error {
-	want, err := order(ctx, sb, "digest")
+// heavy is a sandbox that runs the heavy program, and its latest checkpoint.
+type heavy struct {
+	system  system
+	sandbox sandbox
+	last    checkpoint
+	digest  string // of the memory in last
+	got     results
+}
+
+func (h *heavy) step(ctx context.Context) (err error) {
+	if h.last, err = checkpointAfter(ctx, h.sandbox, "step"); err != nil {
+		return err
+	}
+	h.got.addTime("pause", h.last.pause)
+	h.got.addTime("call", h.last.call)
+	h.got.addBytes("stored", float64(h.last.stored))
+	h.digest, err = order(ctx, h.sandbox, "digest")
+	return err
+}
+
+func (h *heavy) rewrite(ctx context.Context) error {
+	c, err := checkpointAfter(ctx, h.sandbox, "rewrite")
+	h.got.addTime("rewritten", c.pause)
+	return err
+}
+
+func (h *heavy) fork(ctx context.Context) error {
+	fork, err := h.restore(ctx, "fork", func() (sandbox, error) { return forkOne(ctx, h.system, h.last) })
 	if err != nil {
 		return err
 	}
-	restore := func(series string, start func() (sandbox, error)) (sandbox, error) {
-		time.Sleep(heavyRest)
-		restored, err := r.firstCommand(ctx, series, start)
-		if err != nil {
-			return nil, err
-		}
-		got, err := order(ctx, restored, "digest")
-		if err == nil && got != want {
-			err = fmt.Errorf("%s: the memory's digest is %q, want %q", series, got, want)
-		}
-		return restored, err
-	}
+	return fork.destroy(ctx)
+}
 
-	for range n {
-		fork, err := restore("fork", func() (sandbox, error) { return forkOne(ctx, s, from) })
-		if err != nil {
-			return err
-		}
-		if err := fork.destroy(ctx); err != nil {
-			return err
-		}
-	}
-	inPlace, ok := sb.(rewinder)
+func (h *heavy) rewind(ctx context.Context) error {
+	inPlace, ok := h.sandbox.(rewinder)
 	if !ok {
 		return nil
 	}
-	for range n {
-		if _, err := order(ctx, sb, "step"); err != nil {
-			return err
-		}
-		if _, err := restore("rewind", func() (sandbox, error) { return sb, inPlace.rewind(ctx, from) }); err != nil {
-			return err
-		}
+	if _, err := order(ctx, h.sandbox, "step"); err != nil {
+		return err
 	}
-	return nil
+	_, err := h.restore(ctx, "rewind", func() (sandbox, error) { return h.sandbox, inPlace.rewind(ctx, h.last) })
+	return err
+}
+
+// restore records a start from the latest checkpoint. Once the clock has stopped,
+// the sandbox must prove that it has the checkpoint's memory.
+func (h *heavy) restore(ctx context.Context, series string, start func() (sandbox, error)) (sandbox, error) {
+	time.Sleep(heavyRest)
+	restored, err := h.got.firstCommand(ctx, series, start)
+	if err != nil {
+		return nil, err
+	}
+	digest, err := order(ctx, restored, "digest")
+	if err == nil && digest != h.digest {
+		err = fmt.Errorf("%s: the memory's digest is %q, want %q", series, digest, h.digest)
+	}
+	return restored, err
 }

@@ -31,10 +31,10 @@ type group struct {
 
 // Memory goes first: pools that other groups leave behind would blur it.
 var groups = []group{
-	{"memory", 16, measureMemory, memoryRows},
+	{"memory", 5, measureMemory, memoryRows},
 	{"create", 30, measureCreate, createRows},
 	{"exec", 200, measureExec, execRows},
-	{"forks", 3, measureForks, forksRows},
+	{"forks", 5, measureForks, forksRows},
 	{"heavy", 8, measureHeavy, heavyRows},
 	{"files", 3, measureFiles, filesRows},
 }
@@ -77,7 +77,16 @@ func run(ctx context.Context, runsc string, chosen []string, samples int) (err e
 	}
 	defer func() { err = errors.Join(err, stock.close()) }()
 
+	var host unix.Utsname
+	if err := unix.Uname(&host); err != nil {
+		return err
+	}
 	var table report
+	// What was measured before a failure or an interrupt is still worth reading.
+	defer func() {
+		fmt.Printf("\nLinux %s, %d cores\n\n", unix.ByteSliceToString(host.Release[:]), runtime.NumCPU())
+		err = errors.Join(err, table.print(os.Stdout))
+	}()
 	for _, g := range groups {
 		if !slices.Contains(chosen, g.name) {
 			continue
@@ -96,11 +105,5 @@ func run(ctx context.Context, runsc string, chosen []string, samples int) (err e
 		}
 		table.add(g.rows, got[0], got[1])
 	}
-
-	var host unix.Utsname
-	if err := unix.Uname(&host); err != nil {
-		return err
-	}
-	fmt.Printf("\nLinux %s, %d cores\n\n", unix.ByteSliceToString(host.Release[:]), runtime.NumCPU())
-	return table.print(os.Stdout)
+	return nil
 }

@@ -17,11 +17,14 @@ const quiet = 2 * time.Second
 
 var memoryRows = []row{{title: "Memory per idle sandbox (PSS)", ours: "pss", stock: "pss", unit: mib, target: atMostTimes(1.5)}}
 
-// measureMemory finds what n more sandboxes add to all of a system's processes.
-// One runs beforehand, so that neither side is charged for its binaries.
+// batch is how many sandboxes make one sample.
+const batch = 8
+
+// measureMemory finds what each further sandbox adds to all of a system's processes.
+// A first batch is not counted: it maps the binaries, and grows any pool to its full size.
 func measureMemory(ctx context.Context, s system, n int) (results, error) {
-	grow := func(by int) (int64, error) {
-		for range by {
+	grow := func() (int64, error) {
+		for range batch {
 			sb, err := s.create(ctx, false)
 			if err != nil {
 				return 0, err
@@ -37,14 +40,20 @@ func measureMemory(ctx context.Context, s system, n int) (results, error) {
 		}
 		return totalPSS(roots)
 	}
-	before, err := grow(1)
+	before, err := grow()
 	if err != nil {
 		return nil, err
 	}
-	after, err := grow(n)
 	got := results{}
-	got.addBytes("pss", float64(after-before)/float64(n))
-	return got, err
+	for range n {
+		after, err := grow()
+		if err != nil {
+			return nil, err
+		}
+		got.addBytes("pss", float64(after-before)/batch)
+		before = after
+	}
+	return got, nil
 }
 
 // totalPSS sums the proportional set sizes of processes and their descendants.

@@ -64,6 +64,9 @@ func atMost(limit float64, unit string) *target {
 	return &target{fmt.Sprintf("at most %g %s", limit, unit), func(ours, _ float64) bool { return ours <= limit }}
 }
 
+// met is the verdict on a row that reaches its target.
+const met = "met"
+
 // report is the cells of the table.
 type report [][]string
 
@@ -95,7 +98,7 @@ func (r row) cells(ours, stock []float64) []string {
 		}
 		if r.target != nil {
 			if verdict = "MISSED"; r.target.met(a, b) {
-				verdict = "met"
+				verdict = met
 			}
 		}
 	}
@@ -116,8 +119,18 @@ func number(n float64) string {
 func (t report) print(w io.Writer) error {
 	tw := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(tw, "MEASURE\tUNIT\tN\tOURS p50\tp95\tSTOCK p50\tp95\tOURS IS\tTARGET\tRESULT")
+	var targets, reached int
 	for _, cells := range t {
 		fmt.Fprintln(tw, strings.Join(cells, "\t"))
+		verdict := cells[len(cells)-1]
+		if verdict != "" {
+			targets++
+		}
+		if verdict == met {
+			reached++
+		}
 	}
+	fmt.Fprintf(tw, "\n%d of %d targets met, judged by p50. N counts our samples.\n", reached, targets)
+	fmt.Fprintln(tw, "The server takes no automatic checkpoints, so their overhead is not measured.")
 	return tw.Flush()
 }

@@ -13,7 +13,8 @@ var createRows = []row{
 	{title: "Create + first command, pool hit", ours: "create" + hit, stock: "create", target: fasterBy(5)},
 	{title: "Create + first command, pool miss", ours: "create", stock: "create", target: atMostTimes(1)},
 	{title: "  the hit, against runsc restoring a template", ours: "create" + hit, stock: "restore"},
-	{title: "Fork + first command, small", ours: "restore", stock: "restore"},
+	{title: "Fork + first command, small, pool miss", ours: "restore", stock: "restore"},
+	{title: "  pool hit", ours: "restore" + hit, stock: "restore", optional: true},
 }
 
 func measureCreate(ctx context.Context, s system, n int) (results, error) {
@@ -21,20 +22,25 @@ func measureCreate(ctx context.Context, s system, n int) (results, error) {
 	if err != nil {
 		return nil, err
 	}
-	image, err := template.checkpoint(ctx)
-	if err != nil {
-		return nil, err
-	}
+	var from checkpoint
+	fork := func() (sandbox, error) { return forkOne(ctx, s, from) }
 	got := results{}
 	for _, way := range []struct {
 		series string
+		fresh  bool // each sample gets a new checkpoint, which no pool can have ready
 		start  func() (sandbox, error)
 	}{
-		{"create", func() (sandbox, error) { return s.create(ctx, false) }},
-		{"create", func() (sandbox, error) { return s.create(ctx, true) }},
-		{"restore", func() (sandbox, error) { return forkOne(ctx, s, image) }},
+		{"create", false, func() (sandbox, error) { return s.create(ctx, false) }},
+		{"create", false, func() (sandbox, error) { return s.create(ctx, true) }},
+		{"restore", true, fork},
+		{"restore", false, fork},
 	} {
 		for range n {
+			if way.fresh {
+				if from, err = template.checkpoint(ctx); err != nil {
+					return nil, err
+				}
+			}
 			time.Sleep(refill)
 			sb, err := got.firstCommand(ctx, way.series, way.start)
 			if err != nil {
