@@ -30,10 +30,18 @@ func main() {
 	if err := agent.Prepare("/", os.Args[1], os.Args[2]); err != nil {
 		fmt.Fprintln(os.Stderr, "numinous-guest:", err)
 	}
-	listener, err := agent.Listen(listenerFD)
-	if err == nil {
-		err = agent.New("/sys/fs/cgroup").Serve(listener.Accept)
-	}
-	fmt.Fprintln(os.Stderr, "numinous-guest:", err)
+	fmt.Fprintln(os.Stderr, "numinous-guest:", serve())
 	os.Exit(1)
+}
+
+func serve() error {
+	listener, err := agent.Listen(listenerFD)
+	if err != nil {
+		return err
+	}
+	a, err := agent.New("/sys/fs/cgroup")
+	if err != nil {
+		return err
+	}
+	return a.Serve(listener.Accept)
 }

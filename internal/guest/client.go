@@ -9,15 +9,20 @@ import (
 	"errors"
 	"net"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	"github.com/numinous-sandbox/numinous/api"
 	"github.com/numinous-sandbox/numinous/internal/guest/wire"
 )
 
-// Client talks to one agent, over one stream per operation. It is safe for
-// concurrent use.
+// Client talks to one agent, over a stream for each operation in progress. It
+// is safe for concurrent use.
 type Client struct {
 	dial func(context.Context) (net.Conn, error)
+	// idle is kept for the next command: opening a stream costs the guest a
+	// dozen system calls.
+	idle atomic.Pointer[stream]
 }
 
 // NewClient returns a client of the agent that dial reaches.
@@ -25,41 +30,79 @@ func NewClient(dial func(context.Context) (net.Conn, error)) *Client {
 	return &Client{dial: dial}
 }
 
+// Close closes the stream that is kept between commands, if there is one.
+func (c *Client) Close() { c.idle.Swap(nil).finish() }
+
 // Hello waits for the agent to answer. It is the first call to a machine, and
 // voids any stream opened before it. Commands that were in flight at the
 // machine's checkpoint keep running, but only those in keep can be attached to.
 func (c *Client) Hello(ctx context.Context, keep ...string) error {
+	c.Close()
 	s, err := c.open(ctx, &wire.Hello{Keep: keep})
 	if err != nil {
 		return err
 	}
-	defer s.Close()
-	_, err = wire.Expect[*wire.End](s.Conn)
-	return explain(ctx, err)
+	if _, err = wire.Expect[*wire.End](s.Conn); err != nil {
+		s.Close()
+		return explain(ctx, err)
+	}
+	c.keep(s)
+	return nil
 }
 
-// stream is one operation. It is closed when its context ends.
+// stream is closed when the context of its operation ends.
 type stream struct {
 	*wire.Conn
 	raw     net.Conn
 	unwatch func() bool
+	owesEnd bool // the agent still has the last command
 }
 
+// open sends a request on a new stream.
 func (c *Client) open(ctx context.Context, request wire.Message) (*stream, error) {
 	raw, err := c.dial(ctx)
 	if err != nil {
 		return nil, explain(ctx, err)
 	}
-	s := &stream{
-		Conn:    wire.NewConn(raw, wire.MaxReply),
-		raw:     raw,
-		unwatch: context.AfterFunc(ctx, func() { raw.Close() }),
+	s := &stream{Conn: wire.NewConn(raw, wire.MaxReply), raw: raw}
+	return s, s.begin(ctx, request)
+}
+
+// reuse sends a request on the idle stream, or else on a new one.
+func (c *Client) reuse(ctx context.Context, request wire.Message) (*stream, error) {
+	if s := c.idle.Swap(nil); s != nil {
+		return s, s.begin(ctx, request)
 	}
-	if err := s.Send(request); err != nil {
+	return c.open(ctx, request)
+}
+
+// keep makes s, whose operation went well, the idle stream, or else closes it.
+func (c *Client) keep(s *stream) {
+	if s.unwatch() && !c.idle.CompareAndSwap(nil, s) {
+		s.finish()
+	}
+}
+
+// begin closes the stream if it fails.
+func (s *stream) begin(ctx context.Context, request wire.Message) error {
+	s.unwatch, s.owesEnd = context.AfterFunc(ctx, func() { s.raw.Close() }), false
+	err := s.Send(request)
+	if err != nil {
 		s.Close()
-		return nil, explain(ctx, err)
 	}
-	return s, nil
+	return explain(ctx, err)
+}
+
+// finish closes a stream that is between operations. It may be nil.
+func (s *stream) finish() {
+	if s == nil {
+		return
+	}
+	// No context bounds this, and an agent that has stopped reading could block it.
+	if s.owesEnd && s.raw.SetWriteDeadline(time.Now().Add(time.Second)) == nil {
+		_ = s.Send(&wire.End{})
+	}
+	s.Close()
 }
 
 func (s *stream) Close() error {

@@ -19,6 +19,9 @@ const MaxCommand = 3 << 19
 // maxString is the longest argument or variable that Linux passes to a program.
 const maxString = 128<<10 - 1
 
+// maxHeld is the most output that the agent is left to hold after a command.
+const maxHeld = 16 << 10
+
 // Command is something to run.
 type Command wire.Command
 
@@ -69,8 +72,8 @@ type Session struct {
 	// Output receives the streams. Offsets is where each goes on.
 	Output  [2]io.WriterAt
 	Offsets [2]int64
-	// Cancel, once closed, has every process of the command killed.
-	Cancel <-chan struct{}
+	// Cancel, once it ends, has every process of the command killed. It may be nil.
+	Cancel context.Context
 }
 
 // Attach starts the session's command unless that has happened, and copies its
@@ -80,12 +83,29 @@ func (c *Client) Attach(ctx context.Context, session *Session) (Exit, error) {
 	if session.Command != nil {
 		request.Command = wire.Command(*session.Command)
 	}
-	s, err := c.open(ctx, request)
+	if ctx.Err() != nil {
+		return Exit{}, context.Cause(ctx)
+	}
+	s, err := c.reuse(ctx, request)
 	if err != nil {
 		return Exit{}, err
 	}
-	defer s.Close()
+	exit, err := session.follow(ctx, s)
+	if err != nil {
+		s.Close()
+		return Exit{}, err
+	}
+	// The next request will do for an End, which spares the agent a wake-up. But
+	// until then it holds on to the output.
+	if s.owesEnd = session.Offsets[Stdout]+session.Offsets[Stderr] <= maxHeld; !s.owesEnd {
+		_ = s.Send(&wire.End{}) // if the stream broke, its next user finds out
+	}
+	c.keep(s)
+	return exit, nil
+}
 
+// follow copies output until the Exit. If it succeeds, it has stopped using s.
+func (session *Session) follow(ctx context.Context, s *stream) (Exit, error) {
 	// A send fails only if the stream broke, which the next receive reports.
 	var sending sync.Mutex
 	send := func(m wire.Message) {
@@ -93,15 +113,20 @@ func (c *Client) Attach(ctx context.Context, session *Session) (Exit, error) {
 		defer sending.Unlock()
 		_ = s.Send(m)
 	}
-	done := make(chan struct{})
-	defer close(done)
-	go func(cancel <-chan struct{}) {
-		select {
-		case <-cancel:
+	unwatch := func() {}
+	if session.Cancel != nil {
+		sent := make(chan struct{})
+		stop := context.AfterFunc(session.Cancel, func() {
+			defer close(sent)
 			send(&wire.Cancel{})
-		case <-done:
+		})
+		defer stop()
+		unwatch = func() {
+			if !stop() {
+				<-sent
+			}
 		}
-	}(session.Cancel)
+	}
 
 	for unacked := 0; ; {
 		m, err := s.Receive()
@@ -110,7 +135,7 @@ func (c *Client) Attach(ctx context.Context, session *Session) (Exit, error) {
 		}
 		switch m := m.(type) {
 		case *wire.Exit:
-			send(&wire.End{})
+			unwatch()
 			return *m, nil
 		case *wire.Output:
 			if err := session.check(m); err != nil {
@@ -132,8 +157,8 @@ func (c *Client) Attach(ctx context.Context, session *Session) (Exit, error) {
 
 // check refuses output that would repeat bytes. It may skip some: a host that
 // restarts does not know how much it had dropped beyond its cap.
-func (s *Session) check(m *wire.Output) error {
-	if m.Stream > Stderr || m.Offset < s.Offsets[m.Stream] || m.Offset > 1<<62 {
+func (session *Session) check(m *wire.Output) error {
+	if m.Stream > Stderr || m.Offset < session.Offsets[m.Stream] || m.Offset > 1<<62 {
 		return fmt.Errorf("%w: stream %d at offset %d", wire.ErrMalformed, m.Stream, m.Offset)
 	}
 	return nil

@@ -113,8 +113,8 @@ func TestKillReachesDaemons(t *testing.T) {
 	eventually(t, c, "[ ! -e /proc/$(cat /daemon) ] && rm /daemon")
 
 	session, _ := newSession(guest.Command{Line: line})
-	cancel := make(chan struct{})
-	session.Cancel = cancel
+	var cancel func()
+	session.Cancel, cancel = context.WithCancel(t.Context())
 	var wg sync.WaitGroup
 	wg.Go(func() {
 		if exit, err := c.Attach(t.Context(), session); err != nil || exit != (guest.Exit{Code: 137, Cancelled: true}) {
@@ -122,7 +122,7 @@ func TestKillReachesDaemons(t *testing.T) {
 		}
 	})
 	eventually(t, c, "[ -s /daemon ]")
-	close(cancel)
+	cancel()
 	wg.Wait()
 	eventually(t, c, "[ ! -e /proc/$(cat /daemon) ]")
 	sh(t, c, "kill -0 $(cat /bystander)")

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/numinous-sandbox/numinous/api"
@@ -80,13 +79,12 @@ func (n *Node) Exec(sandbox, exec string, cmd guest.Command) (*Exec, error) {
 // follow sees a command through to its end. It starts cmd first, unless that is
 // nil. The caller holds s.mu.
 func (n *Node) follow(s *sandbox, r RunningExec, cmd *guest.Command) *Exec {
-	cancelled := make(chan struct{})
 	e := &Exec{RunningExec: r, done: make(chan struct{})}
 	e.ctx, e.abort = context.WithCancelCause(context.Background())
-	e.cancel = sync.OnceFunc(func() { close(cancelled) })
 	s.execs[e.ID] = e
 
-	session := &guest.Session{ID: e.ID, Command: cmd, Cancel: cancelled}
+	session := &guest.Session{ID: e.ID, Command: cmd}
+	session.Cancel, e.cancel = context.WithCancel(context.Background())
 	var streams [2]*spool.Writer
 	for i := range streams {
 		streams[i] = n.spool.Append(spoolKey(s.id, e.ID, guest.Stream(i)))

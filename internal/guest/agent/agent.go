@@ -1,5 +1,5 @@
 // Package agent is the init process of a sandbox. It runs commands and moves
-// files for the host, and reaps orphans. It is plain Linux code.
+// files for the host, and reaps orphans. It is plain Linux code, for x86-64.
 //
 // Invariant: a command's output and result stay here until the host has
 // acknowledged them, so a stream may break at any byte and lose nothing.
@@ -8,6 +8,7 @@
 package agent
 
 import (
+	"errors"
 	"io"
 	"slices"
 	"sync"
@@ -20,6 +21,7 @@ import (
 type Agent struct {
 	users   users
 	cgroups *cgroups
+	poller  *poller
 	reaper  *reaper
 
 	mu       sync.Mutex
@@ -29,10 +31,12 @@ type Agent struct {
 
 // New returns an agent that runs each command in a cgroup of its own under
 // cgroupRoot, a cgroup2 directory. Where it cannot, a process group stands in.
-func New(cgroupRoot string) *Agent {
-	a := &Agent{cgroups: &cgroups{root: cgroupRoot}, commands: map[string]*command{}}
-	a.reaper = startReaper(a.cgroups.sweep)
-	return a
+func New(cgroupRoot string) (a *Agent, err error) {
+	a = &Agent{cgroups: &cgroups{root: cgroupRoot}, commands: map[string]*command{}}
+	if a.poller, err = startPoller(); err == nil {
+		a.reaper, err = startReaper(a.poller, a.cgroups.sweep)
+	}
+	return a, err
 }
 
 // Serve handles the streams that accept yields, until it fails.
@@ -49,26 +53,43 @@ func (a *Agent) Serve(accept func() (io.ReadWriteCloser, error)) error {
 func (a *Agent) handle(stream io.ReadWriteCloser, serial uint64) {
 	defer stream.Close()
 	conn := wire.NewConn(stream, wire.MaxRequest)
-	request, err := conn.Receive()
-	if err == nil {
-		switch request := request.(type) {
-		case *wire.Hello:
-			a.hello(serial, request.Keep)
-			err = conn.Send(&wire.End{})
-		case *wire.Exec:
-			err = a.exec(conn, serial, request)
-		case *wire.Upload:
-			err = a.upload(conn, request)
-		case *wire.Download:
-			err = a.download(conn, request)
-		default:
-			err = wire.Unexpected(request)
+	var (
+		request wire.Message
+		err     error
+	)
+	for err == nil {
+		if request == nil {
+			if request, err = conn.Receive(); err != nil && !errors.Is(err, wire.ErrMalformed) {
+				return
+			} else if err != nil {
+				break
+			}
 		}
+		request, err = a.serve(conn, serial, request)
 	}
 	// Closing with bytes unread could reset the stream before the fault is read.
-	if err != nil && conn.Send(faultOf(err)) == nil {
+	if !errors.Is(err, errBroken) && conn.Send(faultOf(err)) == nil {
 		_, _ = io.Copy(io.Discard, stream)
 	}
+}
+
+// errBroken ends a stream on which nothing more is to be sent.
+var errBroken = errors.New("the stream broke")
+
+// serve carries out a request. It returns the next one, if it has read that.
+func (a *Agent) serve(conn *wire.Conn, serial uint64, request wire.Message) (next wire.Message, err error) {
+	switch request := request.(type) {
+	case *wire.Hello:
+		a.hello(serial, request.Keep)
+		return nil, conn.Send(&wire.End{})
+	case *wire.Exec:
+		return a.exec(conn, serial, request)
+	case *wire.Upload:
+		return nil, a.upload(conn, request)
+	case *wire.Download:
+		return nil, a.download(conn, request)
+	}
+	return nil, wire.Unexpected(request)
 }
 
 func (a *Agent) hello(serial uint64, keep []string) {
@@ -83,36 +104,44 @@ func (a *Agent) hello(serial uint64, keep []string) {
 	}
 }
 
-// exec relays one command for as long as the stream lasts.
-func (a *Agent) exec(conn *wire.Conn, serial uint64, request *wire.Exec) error {
+// exec relays one command until the host is done with it, and returns the
+// request that said so, if one did.
+func (a *Agent) exec(conn *wire.Conn, serial uint64, request *wire.Exec) (next wire.Message, err error) {
 	c, err := a.command(serial, request)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if len(request.Stdin) > 0 { // the host keeps the input until it hears of the start
 		if err := conn.Send(&wire.Output{Offset: request.Offsets[wire.Stdout]}); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	c.ack(request.Offsets)
 	r := &relay{command: c, conn: conn, sent: request.Offsets}
-	go r.run()
+	r.running.Go(r.run)
 	defer r.stop()
 	for id := request.ID; ; {
-		m, _ := conn.Receive()
+		m, err := conn.Receive()
+		if err != nil {
+			return nil, errBroken // and the host may attach again
+		}
 		switch m := m.(type) {
 		case *wire.Ack:
 			c.ack(m.Offsets)
+			continue
 		case *wire.Cancel:
 			c.kill(wire.Exit{Cancelled: true})
+			continue
 		case *wire.End:
-			a.mu.Lock()
-			delete(a.commands, id)
-			a.mu.Unlock()
-			return nil
 		default:
-			return nil // the stream broke, and the host may attach again
+			next = m
 		}
+		r.stop()
+		r.running.Wait()
+		a.mu.Lock()
+		delete(a.commands, id)
+		a.mu.Unlock()
+		return next, nil
 	}
 }
 

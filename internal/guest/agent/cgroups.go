@@ -73,10 +73,9 @@ func (cs *cgroups) sweep() {
 
 // recycle keeps or removes g if it is empty, and reports whether it was.
 func (cs *cgroups) recycle(g *cgroup) bool {
-	var events [64]byte
-	n, err := unix.Pread(g.events, events[:], 0)
+	events, err := readStart(g.events, make([]byte, 64))
 	switch {
-	case err == nil && bytes.Contains(events[:n], []byte("populated 1")):
+	case err == nil && bytes.Contains(events, []byte("populated 1")):
 		return false
 	case err != nil || g.spent || len(cs.idle) == maxIdleCgroups:
 		g.remove()

@@ -31,7 +31,7 @@ type command struct {
 	stdin  *os.File
 
 	mu       sync.Mutex
-	changed  sync.Cond // of any field below
+	changed  sync.Cond // of the output or the result
 	streams  [2]output
 	timer    *time.Timer
 	killed   wire.Exit  // why the agent killed it, if it did
@@ -42,8 +42,9 @@ type command struct {
 // output is what a command has written to one stream and the host has yet to
 // acknowledge. Bytes in kept are never overwritten.
 type output struct {
-	pipe   *os.File
-	ended  bool
+	pipe   watch
+	open   bool
+	held   bool  // the pipe is left unread until there is room in kept
 	offset int64 // of kept[0]
 	kept   []byte
 }
@@ -63,11 +64,8 @@ func (c *command) refuse(program string, err error) {
 	c.streams[wire.Stderr].kept = fmt.Appendf(nil, "%s: %v\n", program, err)
 }
 
-// watch collects the output of a command that has started, and times it.
-func (c *command) watch(timeout time.Duration) {
-	for i := range c.streams {
-		go c.pump(&c.streams[i])
-	}
+// limit starts the timeout of a command, if it has one.
+func (c *command) limit(timeout time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if timeout > 0 {
@@ -95,48 +93,57 @@ func (c *command) countDown(left time.Duration) {
 // dropping reports whether output is read only to spare its writer a SIGPIPE.
 func (c *command) dropping() bool { return c.exit != nil || c.detached }
 
-// pump reads a stream until its last writer is gone, which may be long after
-// the command has ended.
-func (c *command) pump(o *output) {
-	defer o.pipe.Close()
-	raw, err := o.pipe.SyscallConn()
-	for more := true; more && err == nil; {
-		err = raw.Read(func(fd uintptr) bool {
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			for len(o.kept) >= wire.Window && !c.dropping() {
-				c.changed.Wait()
-			}
-			n := c.read(o, fd)
-			more = !o.ended
-			return n > 0 || o.ended
-		})
-	}
-}
-
 // scratch is the one buffer for all pipes, so that commands add little heap.
-var scratch struct {
-	sync.Mutex
-	bytes [64 << 10]byte
+// Only the poller's goroutine uses it.
+var scratch [64 << 10]byte
+
+// collect handles an event of a stream. That is read until its last writer is
+// gone, which may be long after the command has ended.
+func (c *command) collect(o *output, events uint32) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if events&unix.EPOLLIN != 0 {
+		if o.held = len(o.kept) >= wire.Window && !c.dropping(); o.held {
+			return
+		}
+		if c.read(o) == len(scratch) {
+			o.pipe.again()
+			return
+		}
+	}
+	if events&unix.EPOLLHUP != 0 {
+		o.close()
+	}
 }
 
 // read takes what a pipe has ready, and returns how much. The caller holds c.mu.
-func (c *command) read(o *output, fd uintptr) int {
-	if o.ended {
+func (c *command) read(o *output) int {
+	if !o.open {
 		return 0
 	}
-	scratch.Lock()
-	defer scratch.Unlock()
-	n, err := unix.Read(int(fd), scratch.bytes[:])
-	if n <= 0 {
-		o.ended = !errors.Is(err, unix.EAGAIN)
-		return 0
-	}
-	if !c.dropping() {
-		o.kept = append(o.kept, scratch.bytes[:n]...)
+	n, errno := transfer(unix.SYS_READ, uintptr(o.pipe.fd), scratch[:])
+	if n == 0 && errno != unix.EAGAIN {
+		o.close()
+	} else if n > 0 && !c.dropping() {
+		o.kept = append(o.kept, scratch[:n]...)
 		c.changed.Broadcast()
 	}
 	return n
+}
+
+// release has a stream that was held read again.
+func (o *output) release() {
+	if o.held && o.open {
+		o.pipe.again()
+	}
+	o.held = false
+}
+
+func (o *output) close() {
+	if o.open {
+		o.open = false
+		o.pipe.close()
+	}
 }
 
 // exited ends the command with its first process. All that this wrote is in the
@@ -146,13 +153,10 @@ func (c *command) exited(status syscall.WaitStatus) {
 	defer c.mu.Unlock()
 	for i := range c.streams {
 		o := &c.streams[i]
-		if raw, err := o.pipe.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) { // fails if the stream has ended
-				for total, n := 0, 1; n > 0 && total < maxPipe; total += n {
-					n = c.read(o, fd)
-				}
-			})
+		for total, n := 0, 1; n > 0 && total < maxPipe; total += n {
+			n = c.read(o)
 		}
+		o.release()
 	}
 	exit := c.killed
 	if exit.Code = uint8(status.ExitStatus()); status.Signaled() {
@@ -190,7 +194,7 @@ func (c *command) ack(offsets [2]int64) {
 		o := &c.streams[i]
 		if n := min(offsets[i]-o.offset, int64(len(o.kept))); n > 0 {
 			o.offset, o.kept = o.offset+n, o.kept[n:]
-			c.changed.Broadcast()
+			o.release()
 		}
 	}
 }
@@ -202,6 +206,6 @@ func (c *command) detach() {
 	c.detached = true
 	for i := range c.streams {
 		c.streams[i].kept = nil
+		c.streams[i].release()
 	}
-	c.changed.Broadcast()
 }

@@ -10,9 +10,9 @@ import (
 )
 
 // An ordinary system call wakes the Go runtime's monitor thread, which then
-// polls every 20 µs until the program is idle, all through a fork. Under gVisor
-// that takes a core from the command. So the calls that lead up to a fork are
-// made raw: they are short, and cannot block.
+// polls every 20 µs until the program is idle. Under gVisor that takes a core
+// from the command. So a short command is served with raw calls alone: they are
+// short, and cannot block.
 
 // maxQuiet is the largest transfer that is made raw. A loop over larger ones
 // must wake the monitor, which is what lets other goroutines run meanwhile.
@@ -89,9 +89,30 @@ func setNonblocking(fd int) error {
 	return nil
 }
 
-// setDefaultAction gives a signal SIG_DFL, unless it is one that has no other.
-func setDefaultAction(sig syscall.Signal) {
-	const maskSize = maxSignal / 8
-	var action [4]uint64 // a struct sigaction
-	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&action)), 0, maskSize, 0, 0)
+func errorOf(errno syscall.Errno) error {
+	if errno == 0 {
+		return nil
+	}
+	return errno
+}
+
+func closeRaw(fd int) { _, _, _ = unix.RawSyscall(unix.SYS_CLOSE, uintptr(fd), 0, 0) }
+
+// readStart reads the first bytes of a file that is in memory.
+func readStart(fd int, b []byte) ([]byte, error) {
+	n, _, errno := unix.RawSyscall6(unix.SYS_PREAD64, uintptr(fd), uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)), 0, 0, 0)
+	return b[:max(int(n), 0)], errorOf(errno)
+}
+
+// readyEvents takes events from an epoll descriptor without waiting.
+func readyEvents(fd int, events []unix.EpollEvent) int {
+	n, _, _ := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(fd), uintptr(unsafe.Pointer(&events[0])), uintptr(len(events)), 0, 0, 0)
+	return max(int(n), 0)
+}
+
+// endedChild reaps one child. The pid is not positive if none has ended.
+func endedChild() (pid int, status syscall.WaitStatus) {
+	const anyChild = ^uintptr(0)
+	n, _, _ := unix.RawSyscall6(unix.SYS_WAIT4, anyChild, uintptr(unsafe.Pointer(&status)), unix.WNOHANG|unix.WALL, 0, 0, 0)
+	return int(n), status
 }

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"errors"
 	"sync"
 	"syscall"
 )
@@ -13,24 +12,25 @@ type reaper struct {
 }
 
 // startReaper returns a reaper that calls afterOrphans whenever it reaped some.
-func startReaper(afterOrphans func()) *reaper {
+func startReaper(p *poller, afterOrphans func()) (*reaper, error) {
 	r := &reaper{waiting: map[int]func(syscall.WaitStatus){}}
-	signals := childSignals()
-	go func() {
-		for range signals {
-			if r.reap() {
-				afterOrphans()
-			}
+	signals, err := takeSignals()
+	if err != nil {
+		return nil, err
+	}
+	_, err = p.add(signals, func(uint32) {
+		if r.reap() {
+			afterOrphans()
 		}
-	}()
-	return r
+	})
+	return r, err
 }
 
-// spawn starts a program, and has exited called once when it ends.
-func (r *reaper) spawn(path string, argv []string, attr *syscall.ProcAttr, exited func(syscall.WaitStatus)) (int, error) {
+// spawn starts a process, and has exited called once when it ends.
+func (r *reaper) spawn(p *process, exited func(syscall.WaitStatus)) (int, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	pid, err := syscall.ForkExec(path, argv, attr)
+	pid, err := p.fork()
 	if err == nil {
 		r.waiting[pid] = exited
 	}
@@ -42,11 +42,8 @@ func (r *reaper) reap() (orphans bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for {
-		var status syscall.WaitStatus
-		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG|syscall.WALL, nil)
-		if errors.Is(err, syscall.EINTR) {
-			continue
-		} else if pid <= 0 {
+		pid, status := endedChild()
+		if pid <= 0 {
 			return orphans
 		}
 		exited := r.waiting[pid]

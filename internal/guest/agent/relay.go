@@ -1,12 +1,17 @@
 package agent
 
-import "github.com/numinous-sandbox/numinous/internal/guest/wire"
+import (
+	"sync"
+
+	"github.com/numinous-sandbox/numinous/internal/guest/wire"
+)
 
 // relay sends a command's output and result down one stream.
 type relay struct {
 	command *command
 	conn    *wire.Conn
 	sent    [2]int64
+	running sync.WaitGroup
 	stopped bool // guarded by command.mu
 }
 

@@ -40,57 +40,66 @@ func (a *Agent) start(spec *wire.Command) (*command, error) {
 		c.refuse(argv[0], err)
 		return c, nil
 	}
-	stdio, err := c.connect(spec.Stdin)
+	stdio, err := c.connect(a.poller, spec.Stdin)
 	if err != nil {
 		return nil, err
 	}
 	defer stdio.close()
 	stdio.giveTo(id)
 
-	attr := &syscall.ProcAttr{Dir: dir, Env: env, Files: stdio[:], Sys: &syscall.SysProcAttr{Setsid: true}}
-	if !id.isAgent() {
-		attr.Sys.Credential = &id.Credential
-	}
-	err = a.spawn(c, path, argv, attr)
-	if err != nil && spec.MakeDir && os.MkdirAll(dir, 0o755) == nil {
-		err = a.spawn(c, path, argv, attr)
+	p := &process{path: path, dir: dir, argv: argv, env: env, stdio: stdio, user: id}
+	err = a.spawn(c, p)
+	if failedAt(err) == opChdir && spec.MakeDir && os.MkdirAll(dir, 0o755) == nil {
+		err = a.spawn(c, p)
 	}
 	if errors.Is(err, syscall.ENOEXEC) { // a script without #!
-		err = a.spawn(c, defaultShell, slices.Concat([]string{defaultShell, path}, argv[1:]), attr)
+		p.path, p.argv = defaultShell, slices.Concat([]string{defaultShell, path}, argv[1:])
+		err = a.spawn(c, p)
 	}
-	switch {
-	case err == nil:
-		c.watch(spec.Timeout)
+	if err == nil {
+		c.limit(spec.Timeout)
 		return c, nil
-	case errors.Is(err, syscall.EAGAIN):
-		err = faultf(wire.ProcessLimit, "the sandbox has as many processes as it may; end some, or rewind it")
-	case errors.Is(err, syscall.ENOMEM):
-		err = about("start", argv[0], err)
-	default:
-		// The child does not say whether it was chdir or execve that failed.
-		c.refuse(argv[0], err)
-		err = a.users.as(spec.User, func() error {
-			_, err := os.Stat(dir + "/.")
-			return about("enter", dir, err)
-		})
 	}
 	c.disconnect()
-	return c, err
+	switch {
+	case errors.Is(err, syscall.EAGAIN):
+		return nil, faultf(wire.ProcessLimit, "the sandbox has as many processes as it may; end some, or rewind it")
+	case failedAt(err) == opChdir:
+		return nil, about("enter", dir, err)
+	case failedAt(err) == opExec && !errors.Is(err, syscall.ENOMEM):
+		c.refuse(argv[0], errors.Unwrap(err))
+		return c, nil
+	}
+	return nil, about("start", argv[0], err)
+}
+
+// failedAt names the system call that an error is from, if any.
+func failedAt(err error) string {
+	if e, ok := errors.AsType[*os.SyscallError](err); ok {
+		return e.Syscall
+	}
+	return ""
 }
 
 // spawn starts the command's process, in a cgroup if it can have one.
-func (a *Agent) spawn(c *command, path string, argv []string, attr *syscall.ProcAttr) (err error) {
-	if c.cgroup = a.cgroups.get(); c.cgroup != nil {
-		attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, c.cgroup.dir
-		if c.pid, err = a.reaper.spawn(path, argv, attr, c.exited); err == nil {
+func (a *Agent) spawn(c *command, p *process) (err error) {
+	for range maxIdleCgroups + 1 {
+		if p.cgroup = a.cgroups.get(); p.cgroup == nil {
+			break
+		}
+		c.cgroup = p.cgroup
+		if c.pid, err = a.reaper.spawn(p, c.exited); err == nil {
 			return nil
 		}
 		// The guest's root may have removed the cgroup, or made it unfit for processes.
-		c.cgroup.spent = true
-		a.cgroups.put(c.cgroup)
-		c.cgroup, attr.Sys.UseCgroupFD = nil, false
+		unfit := failedAt(err) == opClone
+		p.cgroup.spent = unfit
+		if a.cgroups.put(p.cgroup); !unfit {
+			return err
+		}
 	}
-	c.pid, err = a.reaper.spawn(path, argv, attr, c.exited)
+	c.cgroup, p.cgroup = nil, nil
+	c.pid, err = a.reaper.spawn(p, c.exited)
 	return err
 }
 
@@ -151,12 +160,12 @@ func lookPath(name, search, dir string) (string, error) {
 
 // stdio is the child's ends of its standard streams. Zero is the agent's own
 // input, /dev/null.
-type stdio [3]uintptr
+type stdio [3]int
 
 func (s stdio) close() {
 	for _, fd := range s {
 		if fd != 0 {
-			unix.Close(int(fd))
+			closeRaw(fd)
 		}
 	}
 }
@@ -165,52 +174,68 @@ func (s stdio) close() {
 func (s stdio) giveTo(id *identity) {
 	for _, fd := range s {
 		if fd != 0 && id.Uid != 0 {
-			_ = unix.Fchown(int(fd), int(id.Uid), int(id.Gid))
+			_ = unix.Fchown(fd, int(id.Uid), int(id.Gid))
 		}
 	}
 }
 
 // connect makes the command's pipes, and starts to feed it its input.
-func (c *command) connect(input []byte) (child stdio, err error) {
+func (c *command) connect(p *poller, input []byte) (child stdio, err error) {
+	defer func() {
+		if err != nil {
+			child.close()
+			c.disconnect()
+		}
+	}()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var fd int
 	for i := range c.streams {
-		if err == nil {
-			c.streams[i].pipe, child[1+i], err = pipe(readEnd)
+		o := &c.streams[i]
+		if fd, child[1+i], err = pipe(readEnd); err != nil {
+			return child, err
+		}
+		o.pipe, err = p.add(fd, func(events uint32) { c.collect(o, events) })
+		if o.open = true; err != nil {
+			return child, err
 		}
 	}
-	if err == nil && len(input) > 0 {
-		c.stdin, child[0], err = pipe(writeEnd)
+	if len(input) == 0 {
+		return child, nil
 	}
-	if err != nil {
-		child.close()
-		c.disconnect()
-	} else if stdin := c.stdin; stdin != nil {
-		go func() {
-			_, _ = stdin.Write(input) // the command need not read it all
-			stdin.Close()
-		}()
+	if fd, child[0], err = pipe(writeEnd); err != nil {
+		return child, err
 	}
-	return child, err
+	c.stdin = os.NewFile(uintptr(fd), "stdin")
+	go func() {
+		_, _ = c.stdin.Write(input) // the command need not read it all
+		c.stdin.Close()
+	}()
+	return child, nil
 }
 
 // disconnect closes the pipes of a command that did not start.
 func (c *command) disconnect() {
-	for _, f := range []*os.File{c.stdin, c.streams[wire.Stdout].pipe, c.streams[wire.Stderr].pipe} {
-		f.Close()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stdin.Close()
+	for i := range c.streams {
+		c.streams[i].close()
 	}
 }
 
 const readEnd, writeEnd = 0, 1
 
 // pipe returns one end of a pipe for the agent, and the other, blocking, for a child.
-func pipe(end int) (*os.File, uintptr, error) {
+func pipe(end int) (ours, theirs int, err error) {
 	var fds [2]int
 	if err := unix.Pipe2(fds[:], unix.O_CLOEXEC); err != nil {
-		return nil, 0, os.NewSyscallError("pipe2", err)
+		return 0, 0, os.NewSyscallError("pipe2", err)
 	}
 	if err := setNonblocking(fds[end]); err != nil {
-		unix.Close(fds[0])
-		unix.Close(fds[1])
-		return nil, 0, err
+		closeRaw(fds[0])
+		closeRaw(fds[1])
+		return 0, 0, err
 	}
-	return os.NewFile(uintptr(fds[end]), "pipe"), uintptr(fds[1-end]), nil
+	return fds[end], fds[1-end], nil
 }

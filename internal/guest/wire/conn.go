@@ -1,8 +1,8 @@
 // Package wire is the protocol between a host and the agent in its guest.
 //
-// A stream carries one operation, as frames: a kind, a length and the fields of
-// one message. The host sends a request first. Streams cannot be half closed,
-// so each direction marks its own end.
+// A stream carries one operation at a time, as frames: a kind, a length and the
+// fields of one message. The host sends a request first. Each direction marks
+// its own end, and a Fault ends the stream.
 //
 // Invariant: old checkpoints hold old agents, so kinds and fields are only ever
 // appended. A reader leaves the fields that a frame lacks at zero, and ignores
@@ -38,7 +38,7 @@ type Conn struct {
 
 // NewConn returns a Conn that refuses frames of more than limit bytes.
 func NewConn(rw io.ReadWriter, limit uint32) *Conn {
-	return &Conn{r: bufio.NewReaderSize(rw, 1<<10), w: rw, limit: limit}
+	return &Conn{r: bufio.NewReaderSize(rw, 4<<10), w: rw, limit: limit}
 }
 
 // Send writes the messages at once.

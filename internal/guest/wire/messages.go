@@ -117,8 +117,8 @@ const (
 
 // Exec attaches to a command, which it starts first unless the agent knows ID
 // or Started is set. The agent sends Output from the given offsets on, then
-// Exit; or a Fault. The host sends Ack and Cancel, and End once it has the Exit,
-// whereupon the agent forgets the command.
+// Exit; or a Fault. The host sends Ack and Cancel and, once it has the Exit, End
+// or its next request, whereupon the agent forgets the command.
 type Exec struct {
 	ID      string
 	Started bool
