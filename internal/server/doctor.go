@@ -51,7 +51,7 @@ func Doctor(ctx context.Context, dataDir string) []Finding {
 		findings = append(findings, finding("cgroups", "CPU, memory and process caps can be set", checkCgroups(ctx)))
 	}
 	if rootErr == nil && binsErr == nil {
-		findings = append(findings, checkBoot(ctx, bins))
+		findings = append(findings, checkBoot(ctx, bins)...)
 	}
 	return findings
 }
@@ -79,8 +79,6 @@ func judgeKernel(release string) Finding {
 		return Finding{"kernel", Warn, fmt.Sprintf("cannot read the version in %q; Linux 6.7 or later is best", release)}
 	case version < 5_006:
 		return Finding{"kernel", Fail, "Linux " + release + " is too old for gVisor; upgrade to 5.6 at least, or better 6.7"}
-	case version < 6_007:
-		return Finding{"kernel", Warn, "Linux " + release + " cannot track dirty pages, so checkpoints compare all memory; upgrade to 6.7 or later"}
 	}
 	return Finding{"kernel", OK, "Linux " + release}
 }
@@ -129,13 +127,25 @@ func checkCgroups(ctx context.Context) (err error) {
 	return errors.Join(group.Limit(cgroup.Limits{CPUs: 1, Memory: 1 << 30, Pids: 64}), group.Remove(ctx))
 }
 
-func checkBoot(ctx context.Context, bins binaries) Finding {
+func checkBoot(ctx context.Context, bins binaries) []Finding {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	start := time.Now()
-	_, err := gvisor.Probe(ctx, bins.runtime, bins.guest)
+	tracks, err := gvisor.Probe(ctx, bins.runtime, bins.guest)
 	if err != nil {
-		err = fmt.Errorf("%w; a sandbox needs namespaces, seccomp and ptrace, which a container allows only when privileged", err)
+		return []Finding{{"boot", Fail, err.Error() + "; a sandbox needs namespaces, seccomp and ptrace, which a container allows only when privileged"}}
 	}
-	return finding("boot", fmt.Sprintf("a sandbox booted in %v", time.Since(start).Round(time.Millisecond)), err)
+	booted := fmt.Sprintf("a sandbox booted in %v", time.Since(start).Round(time.Millisecond))
+	return []Finding{{"boot", OK, booted}, judgeTracking(tracks)}
+}
+
+// judgeTracking goes by what a sandbox found, since a new kernel may be built
+// without the feature and an old one may have it backported.
+func judgeTracking(tracks bool) Finding {
+	const subject = "write tracking"
+	if !tracks {
+		return Finding{subject, Warn, "this host cannot track writes to memory, so checkpoints compare all of it and are slower; " +
+			"use Linux 6.7 or later, built with CONFIG_USERFAULTFD"}
+	}
+	return Finding{subject, OK, "checkpoints read only the memory that changed"}
 }

@@ -85,9 +85,18 @@ func TestLayoutIsFixedAtTheFirstStart(t *testing.T) {
 }
 
 func TestJudgeKernel(t *testing.T) {
-	for release, want := range map[string]Verdict{"4.19.0": Fail, "5.15.0-91-generic": Warn, "6.7": OK, "6.12.1+": OK, "7.0.0": OK, "odd": Warn} {
+	for release, want := range map[string]Verdict{"4.19.0": Fail, "5.15.0-91-generic": OK, "6.7": OK, "6.12.1+": OK, "7.0.0": OK, "odd": Warn} {
 		if got := judgeKernel(release); got.Verdict != want {
 			t.Errorf("%s: got %v, want %s", release, got, want)
 		}
+	}
+}
+
+func TestJudgeTracking(t *testing.T) {
+	if got := judgeTracking(false); got.Verdict != Warn || !strings.Contains(got.Detail, "6.7") {
+		t.Errorf("without tracking: got %v, want a warning that names the fix", got)
+	}
+	if got := judgeTracking(true); got.Verdict != OK {
+		t.Errorf("with tracking: got %v", got)
 	}
 }
