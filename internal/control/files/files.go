@@ -7,6 +7,7 @@ package files
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"strconv"
 
@@ -45,6 +46,17 @@ func (s *Service) open(org, sandbox string, q api.FileQuery) (*guest.Client, gue
 	return agent, file, err
 }
 
+// blame tells a transfer that lost its machine, as to a suspend, from one that
+// the server failed.
+func (s *Service) blame(sandbox string, agent *guest.Client, err error) error {
+	if errors.Is(err, guest.ErrDisconnected) {
+		if now, _ := s.node.Files(sandbox); now != agent {
+			return api.Errorf(api.WrongState, "sandbox %s was suspended, rewound or ended during the transfer; repeat it if the sandbox runs", sandbox)
+		}
+	}
+	return err
+}
+
 // Write writes a whole file, or one piece of one.
 func (s *Service) Write(ctx context.Context, org, sandbox string, req api.WriteFile) (*api.FileWritten, error) {
 	if len(req.ContentB64) > maxPiece {
@@ -77,7 +89,7 @@ func (s *Service) write(ctx context.Context, org, sandbox string, q api.FileQuer
 		return nil, err
 	}
 	size, err := agent.WriteFile(ctx, file, opts, r)
-	return &api.FileWritten{Path: file.Path, SizeBytes: size}, err
+	return &api.FileWritten{Path: file.Path, SizeBytes: size}, s.blame(sandbox, agent, err)
 }
 
 // UploadArchive unpacks a tar into a directory.
@@ -88,7 +100,7 @@ func (s *Service) UploadArchive(ctx context.Context, org, sandbox string, q api.
 	}
 	var size counter
 	err = agent.WriteTar(ctx, file, io.TeeReader(r, &size))
-	return &api.FileWritten{Path: file.Path, SizeBytes: int64(size)}, err
+	return &api.FileWritten{Path: file.Path, SizeBytes: int64(size)}, s.blame(sandbox, agent, err)
 }
 
 type counter int64
@@ -104,7 +116,8 @@ func (s *Service) Download(ctx context.Context, org, sandbox string, q api.FileQ
 	if err != nil {
 		return nil, err
 	}
-	return agent.ReadFile(ctx, file)
+	r, err := agent.ReadFile(ctx, file)
+	return r, s.blame(sandbox, agent, err)
 }
 
 // DownloadArchive opens a tar of a path.
@@ -113,5 +126,6 @@ func (s *Service) DownloadArchive(ctx context.Context, org, sandbox string, q ap
 	if err != nil {
 		return nil, err
 	}
-	return agent.ReadTar(ctx, file)
+	r, err := agent.ReadTar(ctx, file)
+	return r, s.blame(sandbox, agent, err)
 }

@@ -61,6 +61,9 @@ func (s *Service) PatchLabels(org, id string, patch map[string]*string) (*api.Sa
 
 // Wait returns a sandbox once it is as q asks or has ended, or as it is when the time is up.
 func (s *Service) Wait(ctx context.Context, org, id string, q api.WaitQuery) (*api.Sandbox, error) {
+	if math.IsNaN(q.TimeoutSec) { // it passes every bound of the schema
+		return nil, api.Errorf(api.Validation, "give timeout_sec as a number of seconds")
+	}
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(q.TimeoutSec*float64(time.Second)))
 	defer cancel()
 	sb, err := s.await(ctx, org, id, func(state api.State) bool {

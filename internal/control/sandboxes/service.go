@@ -13,6 +13,7 @@ package sandboxes
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"time"
@@ -116,7 +117,9 @@ func (s *Service) locked(org, id string, fn func(ctx context.Context, sb *store.
 	if err != nil {
 		return nil, err
 	}
-	if err := fn(ctx, sb); err != nil {
+	if err := fn(ctx, sb); errors.Is(err, context.Canceled) && ctx.Err() != nil {
+		return nil, context.Cause(ctx) // the sandbox's end, which is no fault of the server's
+	} else if err != nil {
 		return nil, err
 	}
 	return sb, nil
