@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"slices"
@@ -76,7 +77,7 @@ func TestBackgroundChildLivesOn(t *testing.T) {
 func TestTimeoutEndsEveryProcess(t *testing.T) {
 	t.Parallel()
 	b := boot(t)
-	e := b.exec(api.RunCommand{Command: "trap '' TERM; sleep 1000 & (setsid sleep 1000 &); echo begun; sleep 1000", TimeoutSec: 1.5})
+	e := b.exec(api.RunCommand{Command: "trap '' TERM; sleep 1000 & (setsid sleep 1000 &); echo begun; sleep 1000", TimeoutSec: 5})
 	equal(t, "result", []any{e.Cause, e.Stdout}, []any{api.UserTimeout, "begun\n"})
 	b.await("! pgrep -x sleep")
 }
@@ -100,6 +101,39 @@ func TestExecIsLostWithItsSandbox(t *testing.T) {
 	b.destroy()
 	e = must(b.c.Exec(t.Context(), e.ID))(t)
 	equal(t, "result", []any{e.Status, e.ExitCode}, []any{api.ExecError, -1})
+}
+
+func TestExecIsLostToARewind(t *testing.T) {
+	t.Parallel()
+	b := boot(t)
+	snap := b.snapshot()
+	e := b.start("echo begun; sleep 1000")
+	eventually(t, "the command has begun", func() bool { return must(b.c.Exec(t.Context(), e.ID))(t).Stdout != "" })
+	b.rewind(snap)
+	e = b.finish(e)
+	equal(t, "result", []any{e.Status, e.Cause, e.Stdout}, []any{api.ExecError, api.WrongState, "begun\n"})
+	b.sh("! pgrep -x sleep")
+}
+
+func TestExecOutlivesItsClient(t *testing.T) {
+	t.Parallel()
+	b := boot(t)
+	ctx, disconnect := context.WithCancel(t.Context())
+	defer disconnect()
+	dropped := make(chan error, 1)
+	go func() {
+		_, err := b.c.Run(ctx, b.ID, api.RunCommand{Command: "until [ -e /go ]; do sleep 0.05; done; echo ended"})
+		dropped <- err
+	}()
+	var execs []api.Exec
+	eventually(t, "the command is listed", func() bool {
+		execs = must(b.c.Execs(t.Context(), b.ID, api.LimitQuery{}))(t)
+		return len(execs) == 1
+	})
+	disconnect()
+	equal(t, "the request failed", <-dropped != nil, true)
+	b.put("/go", "")
+	equal(t, "output", b.finish(&execs[0]).Stdout, "ended\n")
 }
 
 func TestOutputThatIsNotText(t *testing.T) {

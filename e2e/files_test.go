@@ -4,12 +4,15 @@ import (
 	"archive/tar"
 	"bytes"
 	"encoding/base64"
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/numinous-sandbox/numinous/api"
 	"github.com/numinous-sandbox/numinous/internal/testimage"
@@ -91,6 +94,35 @@ func TestFileUsersAndErrors(t *testing.T) {
 	refused(b.c.Download(t.Context(), b.ID, api.FileQuery{Path: "/missing"}))(t, api.FileNotFound)
 	refused(b.c.Download(t.Context(), b.ID, api.FileQuery{Path: "/etc"}))(t, api.IsDirectory)
 	refused(b.c.Download(t.Context(), b.ID, api.FileQuery{Path: "/etc/shadow", User: "nobody"}))(t, api.FileDenied)
+}
+
+func TestBrokenUploadChangesNothing(t *testing.T) {
+	t.Parallel()
+	b := boot(t)
+	b.put("/data/file", "old")
+	broken := io.MultiReader(newPattern(8<<20), iotest.ErrReader(errors.New("broken off")))
+	if _, err := b.c.Upload(t.Context(), b.ID, api.UploadQuery{FileQuery: api.FileQuery{Path: "/data/file"}}, broken); err == nil {
+		t.Error("an upload that broke off succeeded")
+	}
+	junk := strings.NewReader(strings.Repeat("not a tarball", 100))
+	refused(b.c.UploadArchive(t.Context(), b.ID, api.FileQuery{Path: "/data"}, junk))(t, api.Validation)
+	b.await(`test "$(ls -A /data)" = file`)
+	equal(t, "the file", b.get("/data/file"), "old")
+}
+
+func TestArchiveUsersAndErrors(t *testing.T) {
+	t.Parallel()
+	b := boot(t)
+	upload := func(path string) (*api.FileWritten, error) {
+		archive := testimage.Tar(t, testimage.Text("sub/file", "x"))
+		return b.c.UploadArchive(t.Context(), b.ID, api.FileQuery{Path: path, User: "nobody"}, bytes.NewReader(archive))
+	}
+	must(upload("/tmp/tree"))(t)
+	b.expect("echo $(stat -c %U /tmp/tree /tmp/tree/sub /tmp/tree/sub/file)", "nobody nobody nobody")
+	refused(upload("/etc"))(t, api.FileDenied)
+	refused(upload("/etc/passwd"))(t, api.NotDirectory)
+	refused(b.c.DownloadArchive(t.Context(), b.ID, api.FileQuery{Path: "/missing"}))(t, api.FileNotFound)
+	refused(b.c.DownloadArchive(t.Context(), b.ID, api.FileQuery{Path: "/root", User: "nobody"}))(t, api.FileDenied)
 }
 
 func TestFileInPieces(t *testing.T) {

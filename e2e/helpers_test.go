@@ -236,17 +236,29 @@ type answer struct {
 // call sends "METHOD /path" with a key and a body, either of which may be empty.
 func call(t *testing.T, s *harness.Server, key, route, body string) answer {
 	t.Helper()
+	res, err := send(t.Context(), s, key, route, body)
+	if err != nil {
+		t.Fatalf("%s: %v", route, err)
+	}
+	return res
+}
+
+func send(ctx context.Context, s *harness.Server, key, route, body string) (answer, error) {
 	method, path, _ := strings.Cut(route, " ")
-	req := must(http.NewRequestWithContext(t.Context(), method, s.URL+path, strings.NewReader(body)))(t)
+	req, err := http.NewRequestWithContext(ctx, method, s.URL+path, strings.NewReader(body))
+	if err != nil {
+		return answer{}, err
+	}
 	if key != "" {
 		req.Header.Set("Authorization", "Bearer "+key)
 	}
 	res, err := http.DefaultTransport.RoundTrip(req)
 	if err != nil {
-		t.Fatalf("%s: %v", route, err)
+		return answer{}, err
 	}
 	defer res.Body.Close()
-	return answer{res.StatusCode, res.Header, must(io.ReadAll(res.Body))(t)}
+	got, err := io.ReadAll(res.Body)
+	return answer{res.StatusCode, res.Header, got}, err
 }
 
 func decode[T any](t *testing.T, data []byte) (v T) {
@@ -292,4 +304,15 @@ func stored(t *testing.T, s *harness.Server, dir string) (names []string) {
 		names = append(names, e.Name())
 	}
 	return names
+}
+
+// storedBytes sums the sizes of the files in one of those directories.
+func storedBytes(t *testing.T, s *harness.Server, dir string) (size int64) {
+	t.Helper()
+	for _, name := range stored(t, s, dir) {
+		if info, err := os.Stat(filepath.Join(s.DataDir, dir, name)); err == nil {
+			size += info.Size()
+		}
+	}
+	return size
 }

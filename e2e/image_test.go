@@ -59,9 +59,7 @@ func TestImageBehavesAsUnderDocker(t *testing.T) {
 func TestRegistry(t *testing.T) {
 	t.Parallel()
 	registry := testimage.NewRegistry(t)
-	push := func(name string) string {
-		return registry.Push(t, name+":v1", testimage.Build(t, v1.Config{}, must(smallRoot())(t), testimage.Tar(t, testimage.Text("name", name))))
-	}
+	push := func(name string) string { return registry.Push(t, name+":v1", namedImage(t, name)) }
 	cached, uncached := push("cached"), push("uncached")
 	registry.RequireLogin("user", "right")
 	s := ownServer(t, "--allow-private", registry.Host)

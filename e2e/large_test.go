@@ -76,7 +76,7 @@ func TestGigabytesOfOutput(t *testing.T) {
 	const size = 2 << 30
 	s := ownServer(t)
 	b := create(t, s, api.CreateSandbox{Image: harness.Image, MemGiB: 0.5, DiskGiB: 0.5})
-	e := b.exec(api.RunCommand{Command: "head -c 2G /dev/zero; printf end"})
+	e := b.exec(api.RunCommand{Command: "dd if=/dev/zero bs=1M count=2048 status=none; printf end", TimeoutSec: 3600})
 	equal(t, "result", []any{e.ExitCode, e.Truncated, e.StdoutBytes}, []any{0, true, int64(size + 3)})
 	equal(t, "bytes fetched", must(b.c.Output(t.Context(), b.ID, e.ID, api.OutputQuery{}, io.Discard))(t), size+3)
 	tail := call(t, s, s.Key, "GET /v1/sandboxes/"+b.ID+"/execs/"+e.ID+"/output?offset=2147483647", "")

@@ -25,7 +25,8 @@ var (
 	// shared serves every test that needs neither flags of its own nor a restart.
 	shared *harness.Server
 	// listed is the one private address that the shared server lets sandboxes reach.
-	listed *httptest.Server
+	listed       *httptest.Server
+	listedRoutes = http.NewServeMux()
 )
 
 func TestMain(m *testing.M) {
@@ -36,7 +37,8 @@ func TestMain(m *testing.M) {
 }
 
 func runTests(m *testing.M) (err error) {
-	listed = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "outside") }))
+	listedRoutes.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "outside") })
+	listed = httptest.NewServer(listedRoutes)
 	defer listed.Close()
 	ctx := context.Background()
 	shared, err = harness.Start(ctx, harness.Options{Flags: []string{
@@ -58,7 +60,14 @@ func runTests(m *testing.M) (err error) {
 // ownServer starts a server for one test. Its image is the small root.
 func ownServer(t *testing.T, flags ...string) *harness.Server {
 	t.Helper()
-	s := must(harness.Start(t.Context(), harness.Options{Flags: flags, NoImage: true}))(t)
+	s := startServer(t, harness.Options{Flags: flags, NoImage: true})
+	must(s.Client.ImportImage(t.Context(), harness.Image, bytes.NewReader(must(smallRoot())(t))))(t)
+	return s
+}
+
+func startServer(t *testing.T, opts harness.Options) *harness.Server {
+	t.Helper()
+	s := must(harness.Start(t.Context(), opts))(t)
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Logf("the server's log:\n%s", s.Log())
@@ -67,7 +76,6 @@ func ownServer(t *testing.T, flags ...string) *harness.Server {
 			t.Error(err)
 		}
 	})
-	must(s.Client.ImportImage(t.Context(), harness.Image, bytes.NewReader(must(smallRoot())(t))))(t)
 	return s
 }
 
@@ -75,7 +83,7 @@ func ownServer(t *testing.T, flags ...string) *harness.Server {
 // imports in a moment.
 var smallRoot = sync.OnceValues(func() ([]byte, error) {
 	keep := regexp.MustCompile(`^(\./)?(bin|lib|lib64|tmp/|root/|etc/(passwd|group)` +
-		`|usr/bin/(sh|dash|bash|cat|id|stat|sleep|head|getfattr)` +
+		`|usr/bin/(sh|dash|bash|cat|id|stat|sleep|dd|getfattr)` +
 		`|usr/lib(64|/[^/]+)?/(ld-linux.*|lib(c|selinux|pcre2-8|attr|tinfo)\.so.*))$`)
 	path, err := harness.ImageTar()
 	if err != nil {

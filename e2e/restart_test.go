@@ -29,7 +29,8 @@ func TestGracefulRestart(t *testing.T) {
 	pid := running.sh("sleep 1000 & echo $!")
 	e := running.start("echo before; until [ -e /go ]; do sleep 0.05; done; echo after")
 	suspended.suspend()
-	doomed := create(t, s, api.CreateSandbox{TemplateID: base, TTLSeconds: 2})
+	doomed := create(t, s, api.CreateSandbox{TemplateID: base, TTLSeconds: 2, Wait: new(false)})
+	must(s.Client.Wait(t.Context(), doomed.ID, ""))(t)
 
 	machines := descendants(t, s)
 	succeed(t, s.Stop())
@@ -137,40 +138,29 @@ func TestKillNineAmidOperations(t *testing.T) {
 	equal(t, "checkpoints", stored(t, s, "checkpoints"), named)
 }
 
-func TestOperatorCommands(t *testing.T) {
+func TestDamagedCheckpointIsRefused(t *testing.T) {
 	t.Parallel()
-	s := ownServer(t)
-	fails := func(want string, args ...string) {
-		t.Helper()
-		if _, err := s.Admin(args...); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%v: got %v, want %q", args, err, want)
+	s := ownServer(t, "--pool-size", "0")
+	b := create(t, s, api.CreateSandbox{Image: harness.Image, SnapshotPolicy: "off"})
+	before := stored(t, s, "packs")
+	snap := b.snapshot()
+	b.destroy()
+	succeed(t, s.Stop())
+	for _, name := range stored(t, s, "packs") {
+		if path := filepath.Join(s.DataDir, "packs", name); !slices.Contains(before, name) {
+			pages := must(os.ReadFile(path))(t)
+			if len(pages) > 0 {
+				pages[len(pages)/2] ^= 1
+			}
+			succeed(t, os.WriteFile(path, pages, 0o600))
 		}
 	}
-	if report := string(must(s.Admin("doctor"))(t)); !strings.Contains(report, "booted") {
-		t.Errorf("doctor booted nothing:\n%s", report)
+	succeed(t, s.Restart())
+
+	res := call(t, s, s.Key, "POST /v1/snapshots/"+snap+"/fork", "")
+	if res.cause(t) != api.ProviderInfra || !strings.Contains(string(res.body), "damaged") {
+		t.Errorf("got %d %s, want a refusal that names the damage", res.status, res.body)
 	}
-	fails("another numinousd", "serve", "--listen", "127.0.0.1:0")
-	fails("does not support", "serve", "--listen", "127.0.0.1:0", "--blobs", "s3://bucket")
-	fails("already an org", "org", "create", "default")
-
-	key := decode[struct{ ID, Key string }](t, must(s.Admin("key", "create", "--name", "ci"))(t))
-	equal(t, "the key's id", decode[api.Identity](t, call(t, s, key.Key, "GET /v1/whoami", "").body).KeyID, key.ID)
-	if list := string(must(s.Admin("key", "list"))(t)); !strings.Contains(list, key.ID) || strings.Contains(list, key.Key) {
-		t.Errorf("the list should hold the id and no secret:\n%s", list)
-	}
-	must(s.Admin("key", "revoke", key.ID))(t)
-	equal(t, "a revoked key", call(t, s, key.Key, "GET /v1/whoami", "").cause(t), api.Auth)
-
-	foreign := t.TempDir()
-	succeed(t, os.WriteFile(filepath.Join(foreign, "precious"), nil, 0o600))
-	fails("not a Numinous data directory", "purge", "--yes", "--data-dir", foreign)
-	fails("not Numinous's", "serve", "--listen", "127.0.0.1:0", "--data-dir", foreign)
-	equal(t, "files in the foreign directory", len(must(os.ReadDir(foreign))(t)), 1)
-
-	must(s.Client.Create(t.Context(), api.CreateSandbox{Image: harness.Image}))(t)
-	machines := descendants(t, s)
-	fails("--yes", "purge")
-	must(s.Admin("purge", "--yes"))(t)
-	_, err := os.Stat(s.DataDir)
-	equal(t, "directory and machines gone", []bool{os.IsNotExist(err), gone(t, machines)}, []bool{true, true})
+	equal(t, "sandboxes", must(s.Client.Sandboxes(t.Context(), api.SandboxQuery{}))(t).Total, 1)
+	create(t, s, api.CreateSandbox{Image: harness.Image}).expect("echo whole", "whole")
 }

@@ -1,19 +1,19 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
-	"net"
+	"math/rand/v2"
 	"net/http"
-	"net/http/httptest"
-	"net/url"
 	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/numinous-sandbox/numinous/api"
 	"github.com/numinous-sandbox/numinous/e2e/harness"
-	"github.com/numinous-sandbox/numinous/internal/plane"
 )
 
 func TestLifeOfASandbox(t *testing.T) {
@@ -49,9 +49,10 @@ func TestTeardownProofAgreesWithTheHost(t *testing.T) {
 
 func TestTTL(t *testing.T) {
 	t.Parallel()
-	req := api.CreateSandbox{TemplateID: base, TTLSeconds: 4}
+	req := api.CreateSandbox{TemplateID: base, TTLSeconds: 10}
 	running := create(t, shared, req)
 	running.put("/result", "kept")
+	e := running.start("sleep 1000")
 	suspended := create(t, shared, req)
 	suspended.put("/result", "kept")
 	suspended.suspend()
@@ -63,6 +64,7 @@ func TestTTL(t *testing.T) {
 		}
 		equal(t, "export", b.export("/result")["result"].Content, "kept")
 	}
+	equal(t, "its command", must(running.c.Exec(t.Context(), e.ID))(t).Cause, api.PolicyKilledTTL)
 }
 
 func TestLaunchTokenRace(t *testing.T) {
@@ -128,28 +130,45 @@ func TestBatchAndLabels(t *testing.T) {
 	equal(t, "by a new label", find(api.SandboxQuery{Labels: []string{"reward:1"}}), []string{first.ID})
 }
 
-func TestEgress(t *testing.T) {
+func TestRacingOperationsFailOnlyOnState(t *testing.T) {
 	t.Parallel()
-	var reached atomic.Bool
-	unlisted := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { reached.Store(true) }))
-	defer unlisted.Close()
-	// A sandbox finds the host's loopback at its gateway's address.
-	fetch := func(b box, server string) string {
-		host := net.JoinHostPort(plane.GatewayAddr.String(), must(url.Parse(server))(t).Port())
-		return b.sh("curl -s --noproxy '*' -m 10 http://" + host + "/v1/healthz || echo refused")
+	b := boot(t)
+	b.put("/mark", "kept")
+	at, snap := "/v1/sandboxes/"+b.ID, b.snapshot()
+	var answered atomic.Int32
+	var destroyed atomic.Bool
+	var racers sync.WaitGroup
+	for route, body := range map[string]string{
+		"POST " + at + "/exec":            `{"command": "cat /mark"}`,
+		"PUT " + at + "/files":            `{"path": "/other", "content_b64": "eA=="}`,
+		"GET " + at + "/files?path=/mark": ``,
+		"POST " + at + "/snapshot":        ``,
+		"POST " + at + "/suspend":         ``,
+		"POST " + at + "/resume":          ``,
+		"POST " + at + "/rewind":          fmt.Sprintf(`{"snapshot_id": %q}`, snap),
+		"POST " + at + "/export":          `{"path": "/mark"}`,
+	} {
+		racers.Go(func() {
+			for ; !destroyed.Load(); time.Sleep(rand.N(40 * time.Millisecond)) {
+				res, err := send(t.Context(), shared, shared.Key, route, body)
+				if err != nil {
+					continue // a download that is cut short is aborted
+				}
+				if res.status != http.StatusOK && res.status != http.StatusConflict || bytes.Contains(res.body, []byte("provider_")) {
+					t.Errorf("%s: %d %s", route, res.status, res.body)
+					return
+				}
+				if strings.HasSuffix(route, "/rewind") {
+					answered.Add(1)
+				}
+			}
+		})
 	}
-
-	open := boot(t)
-	equal(t, "a listed server", fetch(open, listed.URL), "outside")
-	equal(t, "an unlisted server", fetch(open, unlisted.URL), "refused")
-	equal(t, "the API", fetch(open, shared.URL), "refused")
-	equal(t, "from a fork", fetch(open.fork(1)[0], listed.URL), "outside")
-	equal(t, "the unlisted server was reached", reached.Load(), false)
-
-	closed := create(t, shared, api.CreateSandbox{TemplateID: base, Network: api.Network{Egress: api.EgressDeny}})
-	equal(t, "under deny", fetch(closed, listed.URL), "refused")
-	equal(t, "from a fork under deny", fetch(closed.fork(1)[0], listed.URL), "refused")
-	closed.suspend()
-	closed.resume()
-	equal(t, "resumed under deny", fetch(closed, listed.URL), "refused")
+	defer racers.Wait()
+	defer destroyed.Store(true)
+	for target := range int32(25) {
+		eventually(t, "the next rewind has answered", func() bool { return answered.Load() > target })
+	}
+	equal(t, "state", b.destroy().State, api.Terminated)
+	equal(t, "the last disk", b.export("/mark")["mark"].Content, "kept")
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"crypto/rand"
 	"slices"
 	"strings"
 	"testing"
@@ -35,6 +36,22 @@ func TestWarmTemplate(t *testing.T) {
 		equal(t, "listed", slices.ContainsFunc(list, func(l api.Template) bool { return l.ID == tpl.ID }), all)
 	}
 	byName.forkSnapshot(snap).expectCounter(2, hash)
+}
+
+func TestPooledCopyIsTheRequestersOwn(t *testing.T) {
+	t.Parallel()
+	s := ownServer(t)
+	must(s.Client.PackTemplate(t.Context(), base, harness.Image, "sleep 1000 & echo $! >/pid"))(t)
+	hits := 0
+	eventually(t, "three copies have come from the pool", func() bool {
+		mine := rand.Text()
+		b := create(t, s, api.CreateSandbox{TemplateID: base, Env: map[string]string{"MINE": mine}, SnapshotPolicy: "off"})
+		b.expect("kill -0 $(cat /pid) && test ! -e /mine && echo $MINE >/mine && cat /mine", mine)
+		if b.destroy(); b.Start == api.Pooled {
+			hits++
+		}
+		return hits == 3
+	})
 }
 
 func TestCheckpointIntoTemplate(t *testing.T) {

@@ -30,6 +30,7 @@ const Image = "test"
 type Options struct {
 	Flags   []string // for numinousd serve
 	NoImage bool     // leave the test image out, which saves seconds
+	NoKey   bool     // have the server generate its first key
 }
 
 // Server is a numinousd and its directory.
@@ -76,7 +77,13 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 		URL: "http://127.0.0.1:0", Key: "nk_test_" + rand.Text(),
 		DataDir: filepath.Join(tmp, "data"), tmp: tmp, flags: opts.Flags,
 	}
-	if err = s.Restart(); err == nil {
+	if opts.NoKey {
+		s.Key = ""
+	}
+	if err = s.Restart(); err == nil && opts.NoKey {
+		err = s.loadKey()
+	}
+	if err == nil {
 		s.Client, err = client.New(s.URL, s.Key)
 	}
 	if err == nil && !opts.NoImage {
@@ -86,6 +93,14 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
+}
+
+func (s *Server) loadKey() error {
+	saved, err := api.LoadCredentials(filepath.Join(s.configDir(), "numinous", "credentials.json"))
+	if err == nil {
+		s.Key = saved.Key
+	}
+	return err
 }
 
 func (s *Server) importImage(ctx context.Context) error {
@@ -201,9 +216,14 @@ func (s *Server) command(args []string) (*exec.Cmd, error) {
 func (s *Server) Env() []string {
 	return []string{
 		api.EnvURL + "=" + s.URL, api.EnvKey + "=" + s.Key, "SUDO_USER=",
-		"XDG_CONFIG_HOME=" + filepath.Join(s.tmp, "config"), "DOCKER_CONFIG=" + filepath.Join(s.tmp, "docker"),
+		"XDG_CONFIG_HOME=" + s.configDir(), "DOCKER_CONFIG=" + s.DockerDir(),
 	}
 }
+
+func (s *Server) configDir() string { return filepath.Join(s.tmp, "config") }
+
+// DockerDir returns where the server looks for Docker's config.json.
+func (s *Server) DockerDir() string { return filepath.Join(s.tmp, "docker") }
 
 // PID returns the process id of the running server.
 func (s *Server) PID() int { return s.cmd.Process.Pid }
