@@ -58,6 +58,7 @@ func TestOperatorCommands(t *testing.T) {
 	}
 	fails("another numinousd", "serve", "--listen", "127.0.0.1:0")
 	fails("does not support", "serve", "--listen", "127.0.0.1:0", "--blobs", "s3://bucket")
+	fails("unknown command", "key", "revok", "key_x")
 	fails("already an org", "org", "create", "default")
 
 	key := decode[struct{ ID, Key string }](t, must(s.Admin("key", "create", "--name", "ci"))(t))

@@ -25,7 +25,7 @@ func keyCommand(dataDir *string) *cobra.Command {
 	for _, cmd := range []*cobra.Command{create, list} {
 		cmd.Flags().StringVar(&org, "org", server.FirstOrg, "the org's name or id")
 	}
-	cmd := &cobra.Command{Use: "key", Short: "Manage API keys"}
+	cmd := group("key", "Manage API keys")
 	cmd.AddCommand(create, list, &cobra.Command{
 		Use:   "revoke KEY_ID",
 		Short: "Revoke a key, with effect from the next request",

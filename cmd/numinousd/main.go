@@ -52,6 +52,15 @@ func run() int {
 	}
 }
 
+// group returns a command that only holds others. Left to itself, cobra would
+// answer a misspelt "key revoke" with help and exit code 0.
+func group(name, short string) *cobra.Command {
+	return &cobra.Command{
+		Use: name, Short: short, Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+}
+
 func printJSON(cmd *cobra.Command, v any) error {
 	encoder := json.NewEncoder(cmd.OutOrStdout())
 	encoder.SetIndent("", "  ")

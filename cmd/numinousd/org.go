@@ -8,7 +8,7 @@ import (
 )
 
 func orgCommand(dataDir *string) *cobra.Command {
-	cmd := &cobra.Command{Use: "org", Short: "Manage orgs, which see nothing of each other"}
+	cmd := group("org", "Manage orgs, which see nothing of each other")
 	cmd.AddCommand(&cobra.Command{
 		Use:   "create NAME",
 		Short: "Add an org, and print its first key",

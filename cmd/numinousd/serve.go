@@ -39,7 +39,7 @@ set, a key is generated and saved where this user's numinous CLI finds it.`,
 		}),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg.DataDir, cfg.Version, cfg.FirstKey = *dataDir, version, os.Getenv(api.EnvKey)
-			cfg.ImageCache = int64(cacheGiB * gib)
+			cfg.ImageCache = int64(min(cacheGiB*gib, 1<<62)) // more would overflow
 			return server.Serve(cmd.Context(), cfg, func(url string) { fmt.Fprintln(cmd.OutOrStdout(), "listening on", url) })
 		},
 	}

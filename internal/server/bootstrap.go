@@ -32,8 +32,10 @@ func bootstrap(service *orgs.Service, key, url string) error {
 			return fmt.Errorf("save the first key: %w; set %s to choose one instead", err, api.EnvKey)
 		}
 	}
-	_, err = service.Create(FirstOrg, key)
-	return err
+	if _, err := service.Create(FirstOrg, key); err != nil {
+		return fmt.Errorf("make the first org, whose key is %s if that is set: %w", api.EnvKey, err)
+	}
+	return nil
 }
 
 func saveKey(c api.Credentials) error {

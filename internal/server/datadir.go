@@ -33,6 +33,8 @@ func OpenDataDir(path string) (DataDir, error) {
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", fmt.Errorf("%s is not a Numinous data directory; give --data-dir the one that \"numinousd serve\" uses", path)
+	} else if errors.Is(err, fs.ErrPermission) {
+		return "", fmt.Errorf("%w; only root can read a data directory, so run this with sudo", err)
 	}
 	return DataDir(abs), err
 }

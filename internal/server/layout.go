@@ -86,6 +86,12 @@ func (d DataDir) setLayout(l layout) error {
 	if entries, _ := os.ReadDir(l.Blobs); len(entries) > 1 || len(entries) == 1 && entries[0].Name() != lostAndFound {
 		return fmt.Errorf("--blobs: %s is not empty; a new server needs an empty or new directory", l.Blobs)
 	}
+	// A path that cannot be used must fail now, while it can still be changed.
+	for _, dir := range []string{filepath.Dir(l.Database), cmp.Or(l.Blobs, ".")} {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return fmt.Errorf("%w; check --database and --blobs", err)
+		}
+	}
 	f, err := os.CreateTemp(string(d), layoutName)
 	if err != nil {
 		return err

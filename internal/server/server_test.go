@@ -79,6 +79,12 @@ func TestLayoutIsFixedAtTheFirstStart(t *testing.T) {
 			t.Errorf("a new server took over %v", taken)
 		}
 	}
+	mistyped := newDataDir(t)
+	if _, err := mistyped.pin(layout{Database: asked.Database + "/below/db"}); err == nil {
+		t.Error("a path below a file was accepted")
+	}
+	_, err = mistyped.pin(layout{})
+	check(t, err)
 	if _, err := parseLayout("postgres://user:secret@db/name", ""); err == nil || strings.Contains(err.Error(), "secret") {
 		t.Errorf("got %v, want a refusal without the password", err)
 	}
