@@ -1,5 +1,6 @@
 // Package store keeps the control plane's records in SQL. The statements are
-// written to run on SQLite and Postgres alike; only this file knows the driver.
+// written to run on SQLite and Postgres alike; only this file and log.go know
+// the driver.
 //
 // Invariants: every row belongs to one org, and a lookup on behalf of an org
 // finds only that org's rows. A write survives the death of the process once it
@@ -38,9 +39,11 @@ type Store struct {
 	db   *sql.DB
 	read *session
 
-	mu     sync.Mutex // held for each transaction, so writers queue here and never poll
-	conn   *sql.Conn
-	writer *session
+	mu      sync.Mutex // held for each transaction, so writers queue here and never poll
+	conn    *sql.Conn
+	writer  *session
+	commits int // since the last fold
+	folding sync.WaitGroup
 }
 
 // Open returns the SQLite database at path, which it creates and migrates if need be.
@@ -55,7 +58,7 @@ func Open(ctx context.Context, path string) (*Store, error) {
 	}
 	options := url.Values{"_txlock": {"immediate"}, "_pragma": {
 		"busy_timeout(10000)", "journal_mode(WAL)", "synchronous(NORMAL)", "foreign_keys(ON)",
-		"wal_autocheckpoint(8192)", // each checkpoint stalls one write for two syncs
+		"wal_autocheckpoint(65536)", // only if fold falls behind
 	}}
 	dsn := url.URL{Scheme: "file", OmitHost: true, Path: path, RawQuery: options.Encode()}
 	db, err := sql.Open("sqlite", dsn.String())
@@ -97,6 +100,7 @@ func migrate(ctx context.Context, db *sql.DB) error {
 
 // Close closes the database.
 func (s *Store) Close() error {
+	s.folding.Wait()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return errors.Join(s.writer.close(), s.read.close(), s.conn.Close(), s.db.Close())
@@ -119,7 +123,9 @@ func (s *Store) write(fn func(tx *session) error) (err error) {
 		return err
 	}
 	err = s.writer.exec("COMMIT")
-	committed = err == nil
+	if committed = err == nil; committed {
+		s.countCommit()
+	}
 	return err
 }
 
@@ -129,17 +135,6 @@ func (s *Store) writeDurably(fn func(tx *session) error) error {
 		return err
 	}
 	return s.Sync()
-}
-
-// Sync makes every earlier write durable. It syncs the log from outside SQLite,
-// so that other writers need not wait for the disk. SQLite holds no lock on
-// that file, so closing it drops none.
-func (s *Store) Sync() error {
-	f, err := os.OpenFile(s.path+"-wal", os.O_WRONLY, 0)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
 }
 
 // NewID returns an id that cannot be guessed, such as sbx_… for "sbx".

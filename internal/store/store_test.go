@@ -2,6 +2,8 @@ package store_test
 
 import (
 	"database/sql"
+	"encoding/binary"
+	"os"
 	"path/filepath"
 	"reflect"
 	"strings"
@@ -132,6 +134,32 @@ func TestNewerSchemaIsRefused(t *testing.T) {
 	check(t, err)
 	if _, err := store.Open(t.Context(), path); err == nil || !strings.Contains(err.Error(), "upgrade") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestTheLogIsFoldedInTheBackground(t *testing.T) {
+	s, path := open(t)
+	// SQLite counts the log's restarts in its header.
+	restarts := func() uint32 {
+		log, err := os.Open(path + "-wal")
+		check(t, err)
+		defer log.Close()
+		var header [4]uint32
+		check(t, binary.Read(log, binary.BigEndian, &header))
+		return header[3]
+	}
+	id := add(t, s, sandbox("a")).ID
+	for round := range 2 {
+		before := restarts()
+		for range store.FoldEvery {
+			check(t, s.AddEvent(id, created))
+		}
+		if s.AwaitFold(); restarts() == before {
+			t.Fatalf("round %d: the log did not restart", round)
+		}
+	}
+	if events, err := s.Events("a", id, 1<<20); len(events) != 2*store.FoldEvery+1 {
+		t.Errorf("%d events are left: %v", len(events), err)
 	}
 }
 

@@ -1,0 +1,5 @@
+package store
+
+const FoldEvery = foldEvery
+
+func (s *Store) AwaitFold() { s.folding.Wait() }
