@@ -35,7 +35,9 @@ func Probe(ctx context.Context, runtime, agent string) (tracks bool, err error) 
 	if err != nil {
 		return false, err
 	}
-	greeted := guest.NewClient(m.Dial).Hello(ctx)
+	client := guest.NewClient(m.Dial)
+	defer client.Close()
+	greeted := client.Hello(ctx)
 	_, err = m.Destroy(context.WithoutCancel(ctx))
 	return m.(*machine).ready.Tracks, errors.Join(greeted, err)
 }

@@ -24,6 +24,7 @@ type Guest struct {
 	tb    testing.TB
 	plane plane.Plane
 	spec  plane.Spec
+	ended bool
 }
 
 // Start starts a machine, which must leave nothing behind when the test ends.
@@ -55,9 +56,15 @@ func (g *Guest) Restore(from *history.Manifest) *Guest {
 // End destroys the machine.
 func (g *Guest) End() {
 	g.tb.Helper()
-	if err := g.Err(); err != nil && g.tb.Failed() {
-		g.tb.Log(err)
+	defer g.Client.Close()
+	if g.tb.Failed() && !g.ended {
+		select {
+		case <-g.Done():
+			g.tb.Log("the machine had stopped:", g.Err())
+		case <-time.After(time.Second):
+		}
 	}
+	g.ended = true
 	if residue, err := g.Destroy(context.Background()); err != nil || !residue.Empty() {
 		g.tb.Errorf("the machine left %+v: %v", residue, err)
 	}
@@ -87,7 +94,7 @@ func (g *Guest) Try(opts plane.CheckpointOptions) *history.Manifest {
 func (g *Guest) Run(cmd guest.Command) (string, int) {
 	g.tb.Helper()
 	var out transcript
-	cmd.Timeout = 2 * time.Minute
+	cmd.Timeout = time.Minute
 	exit, err := g.Client.Attach(g.tb.Context(), &guest.Session{ID: rand.Text(), Command: &cmd, Output: [2]io.WriterAt{&out, &out}})
 	g.check(err)
 	return strings.TrimSpace(out.String()), int(exit.Code)

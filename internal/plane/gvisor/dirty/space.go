@@ -56,6 +56,8 @@ func (s *addressSpace) MapFile(addr hostarch.Addr, f memmap.File, r memmap.FileR
 	if _, err := f.DataFD(r); err != nil { // waits for a restore, which makes pages clean
 		return err
 	}
+	// No kill could interrupt the host while it filled more than the guest may have.
+	precommit = precommit && r.Length() <= maxRunGrant
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if f != memmap.File(s.tracker.memory) || !access.Write {

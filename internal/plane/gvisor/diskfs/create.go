@@ -79,10 +79,8 @@ func (fs *Filesystem) addAt(ctx context.Context, rp *vfs.ResolvingPath, isDir bo
 		return err
 	}
 	name := rp.Component()
-	if taken, err := dir.find(name); err != nil {
+	if err := dir.checkFree(name); err != nil {
 		return err
-	} else if taken != nil || isDots(name) {
-		return linuxerr.EEXIST
 	}
 	if rp.MustBeDir() && !isDir {
 		return linuxerr.ENOENT
@@ -134,6 +132,14 @@ func (d *dentry) find(name string) (*dentry, error) {
 		return nil, nil
 	}
 	return c, err
+}
+
+func (d *dentry) checkFree(name string) error {
+	taken, err := d.find(name)
+	if taken != nil || isDots(name) {
+		return linuxerr.EEXIST
+	}
+	return err
 }
 
 func isDots(name string) bool { return name == "." || name == ".." }

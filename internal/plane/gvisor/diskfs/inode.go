@@ -112,6 +112,9 @@ func (i *inode) setStat(ctx context.Context, creds *auth.Credentials, opts *vfs.
 		return err
 	}
 	mode, uid, gid := ownership(a)
+	if want.GID == a.GID && creds.FilesystemKUID == uid {
+		want.Mask &^= linux.STATX_GID // an owner may keep a group that it is not in
+	}
 	if err := vfs.CheckSetStat(ctx, creds, opts, mode, nil, uid, gid); err != nil {
 		return err
 	}
@@ -122,6 +125,7 @@ func (i *inode) setStat(ctx context.Context, creds *auth.Credentials, opts *vfs.
 		if err := i.truncate(int64(want.Size)); err != nil {
 			return err
 		}
+		opts.ClearPrivs = dropsPrivileges(creds)
 	}
 	return i.update(opts.ClearPrivs, func(a *disk.Attr) {
 		if want.Mask&linux.STATX_MODE != 0 {
@@ -146,6 +150,13 @@ func (i *inode) setStat(ctx context.Context, creds *auth.Credentials, opts *vfs.
 func (i *inode) modified(dropPrivileges bool) error {
 	return i.update(dropPrivileges, func(a *disk.Attr) { a.Mtime = i.fs.Now() })
 }
+
+func (i *inode) modifiedBy(ctx context.Context) error {
+	return i.modified(dropsPrivileges(auth.CredentialsFromContext(ctx)))
+}
+
+// dropsPrivileges reports whether a write by creds takes away setuid and the like.
+func dropsPrivileges(creds *auth.Credentials) bool { return !creds.HasRootCapability(linux.CAP_FSETID) }
 
 func (i *inode) update(dropPrivileges bool, change func(*disk.Attr)) error {
 	if dropPrivileges && !i.isDir() {

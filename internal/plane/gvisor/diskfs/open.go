@@ -1,6 +1,8 @@
 package diskfs
 
 import (
+	"cmp"
+
 	"gvisor.dev/gvisor/pkg/abi/linux"
 	"gvisor.dev/gvisor/pkg/context"
 	"gvisor.dev/gvisor/pkg/errors/linuxerr"
@@ -19,14 +21,12 @@ func (fs *Filesystem) OpenAt(ctx context.Context, rp *vfs.ResolvingPath, opts vf
 	if opts.Flags&linux.O_CREAT == 0 {
 		return query(ctx, fs, rp, func(d *dentry) (*vfs.FileDescription, error) { return d.openExisting(ctx, rp, &opts) })
 	}
-	d, created, err := fs.resolveOrCreate(ctx, rp, opts.Mode)
+	d, created, err := fs.resolveOrCreate(ctx, rp, &opts)
 	if err != nil {
 		return nil, err
 	}
 	defer d.DecRef(ctx)
-	if !created && opts.Flags&linux.O_EXCL != 0 {
-		return nil, linuxerr.EEXIST
-	} else if !created {
+	if !created {
 		return d.openExisting(ctx, rp, &opts)
 	}
 	fd, err := d.openRegular(rp.Credentials(), rp.Mount(), opts.Flags)
@@ -37,7 +37,7 @@ func (fs *Filesystem) OpenAt(ctx context.Context, rp *vfs.ResolvingPath, opts vf
 }
 
 // resolveOrCreate returns the dentry at rp, with a reference.
-func (fs *Filesystem) resolveOrCreate(ctx context.Context, rp *vfs.ResolvingPath, mode linux.FileMode) (d *dentry, created bool, err error) {
+func (fs *Filesystem) resolveOrCreate(ctx context.Context, rp *vfs.ResolvingPath, opts *vfs.OpenOptions) (d *dentry, created bool, err error) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	// Each turn but the last has followed a link in the final position.
@@ -49,15 +49,23 @@ func (fs *Filesystem) resolveOrCreate(ctx context.Context, rp *vfs.ResolvingPath
 		if rp.MustBeDir() {
 			return nil, false, linuxerr.EISDIR
 		}
+		if opts.Flags&linux.O_EXCL != 0 { // a link counts, wherever it leads
+			if err := dir.checkFree(rp.Component()); err != nil {
+				return nil, false, err
+			}
+		}
 		if d, err = step(ctx, rp, dir); linuxerr.Equals(linuxerr.ENOENT, err) {
 			created, err = true, dir.add(ctx, rp, false, func() (err error) {
-				d, err = dir.create(rp.Credentials(), rp.Component(), disk.Attr{Mode: linux.S_IFREG | uint32(mode)}, "")
+				d, err = dir.create(rp.Credentials(), rp.Component(), disk.Attr{Mode: linux.S_IFREG | uint32(opts.Mode)}, "")
 				return err
 			})
 		}
 		if err != nil {
 			return nil, false, err
 		}
+	}
+	if !created && opts.Flags&linux.O_EXCL != 0 {
+		return nil, false, linuxerr.EEXIST // the top of a mount
 	}
 	d.IncRef()
 	return d, created, nil
@@ -68,7 +76,11 @@ func (d *dentry) openExisting(ctx context.Context, rp *vfs.ResolvingPath, opts *
 	if opts.FileExec && i.kind != linux.S_IFREG && i.kind != linux.S_IFLNK {
 		return nil, linuxerr.EACCES
 	}
-	a, err := i.check(rp.Credentials(), vfs.AccessTypesForOpenFlags(opts))
+	access := vfs.AccessTypesForOpenFlags(opts)
+	if i.isDir() && (access.MayWrite() || opts.Flags&linux.O_CREAT != 0) {
+		return nil, linuxerr.EISDIR
+	}
+	a, err := i.check(rp.Credentials(), access)
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +90,7 @@ func (d *dentry) openExisting(ctx context.Context, rp *vfs.ResolvingPath, opts *
 	switch i.kind {
 	case linux.S_IFREG:
 		if opts.Flags&linux.O_TRUNC != 0 {
-			if err := i.truncate(0); err != nil {
+			if err := cmp.Or(i.modifiedBy(ctx), i.truncate(0)); err != nil {
 				return nil, err
 			}
 		}

@@ -6,7 +6,6 @@ import (
 	"gvisor.dev/gvisor/pkg/abi/linux"
 	"gvisor.dev/gvisor/pkg/context"
 	"gvisor.dev/gvisor/pkg/errors/linuxerr"
-	"gvisor.dev/gvisor/pkg/sentry/kernel/auth"
 	"gvisor.dev/gvisor/pkg/sentry/memmap"
 	"gvisor.dev/gvisor/pkg/sentry/vfs"
 	"gvisor.dev/gvisor/pkg/usermem"
@@ -75,7 +74,7 @@ func (f *regularFD) write(ctx context.Context, src usermem.IOSequence, off *int6
 	if err != nil {
 		return 0, err
 	}
-	if err := i.modified(!auth.CredentialsFromContext(ctx).HasRootCapability(linux.CAP_FSETID)); err != nil {
+	if err := i.modifiedBy(ctx); err != nil {
 		return 0, err
 	}
 	n, err := src.TakeFirst64(allowed).CopyInTo(ctx, &cursor{i, *off})
@@ -85,10 +84,13 @@ func (f *regularFD) write(ctx context.Context, src usermem.IOSequence, off *int6
 }
 
 // Allocate implements vfs.FileDescriptionImpl. The kernel lets only mode 0 through.
-func (f *regularFD) Allocate(_ context.Context, _, off, length uint64) error {
+func (f *regularFD) Allocate(ctx context.Context, _, off, length uint64) error {
 	i := f.inode()
 	i.writeMu.Lock()
 	defer i.writeMu.Unlock()
+	if err := i.modifiedBy(ctx); err != nil {
+		return err
+	}
 	end := int64(off + length)
 	if err := i.fs.Disk.Reserve(i.id(), int64(off), end); err != nil || end <= i.length() {
 		return errno(err)

@@ -61,6 +61,12 @@ func (fs *Filesystem) RenameAt(ctx context.Context, rp *vfs.ResolvingPath, oldDi
 }
 
 func (n *rename) check(creds *auth.Credentials) error {
+	switch {
+	case n.dir.within(&n.moved.vfsd), n.exchange && n.moved.within(&n.other.vfsd):
+		return linuxerr.EINVAL
+	case n.other != nil && n.moved.within(&n.other.vfsd):
+		return linuxerr.ENOTEMPTY
+	}
 	if err := n.moved.checkMove(creds, n.dir); err != nil {
 		return err
 	}
@@ -76,9 +82,6 @@ func (n *rename) check(creds *auth.Credentials) error {
 
 // checkMove reports whether creds may take d from its directory to dir.
 func (d *dentry) checkMove(creds *auth.Credentials, dir *dentry) error {
-	if dir.within(&d.vfsd) {
-		return linuxerr.EINVAL
-	}
 	if err := d.checkRemove(creds); err != nil || !d.inode.isDir() || dir == d.parent {
 		return err
 	}

@@ -38,10 +38,3 @@ func each[T any](v *T, visit func(slot int, name string, field any)) {
 		}
 	}
 }
-
-// Set changes a field, exported or not, of the restored struct that p points to.
-// It panics if gVisor has no such field any more.
-func Set[V any](p any, field string, value V) {
-	f := reflect.ValueOf(p).Elem().FieldByName(field)
-	*reflect.NewAt(f.Type(), unsafe.Pointer(f.UnsafeAddr())).Interface().(*V) = value
-}

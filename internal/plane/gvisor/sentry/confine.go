@@ -27,7 +27,7 @@ func confine() error {
 		name string
 		do   func() error
 	}{
-		{"detach mounts", func() error { return unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, "") }},
+		{"detach mounts", func() error { return unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, "") }},
 		{"mount root", func() error { return unix.Mount("none", root, "tmpfs", inert, "mode=0755,size=4k") }},
 		{"make /proc", func() error { return os.Mkdir(root+"/proc", 0o555) }},
 		{"mount /proc", func() error { return unix.Mount("none", root+"/proc", "proc", inert|unix.MS_RDONLY, "subset=pid") }},

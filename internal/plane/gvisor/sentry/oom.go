@@ -3,6 +3,7 @@ package sentry
 import (
 	"runtime/debug"
 	"runtime/metrics"
+	"sync"
 	"time"
 
 	"gvisor.dev/gvisor/pkg/abi/linux"
@@ -29,8 +30,8 @@ func (s *sentry) limitMemory(shape plane.Shape) {
 		if s.memoryUsed() <= shape.Memory {
 			continue
 		}
-		if s.reclaim(); s.memoryUsed() > shape.Memory {
-			s.killLargest()
+		if victim := s.reclaim(shape.Memory); victim != nil {
+			victim.WaitExited()
 		}
 	}
 }
@@ -50,8 +51,11 @@ func heapCharged() int64 {
 	return max(int64(heap[0].Value.Uint64())-freeHeap, 0)
 }
 
-// reclaim frees what memory it can without a kill.
-func (s *sentry) reclaim() {
+// reclaim stops the guest and frees what it can. If that is not enough, it kills
+// a process and returns it.
+func (s *sentry) reclaim(limit int64) *kernel.ThreadGroup {
+	s.reclaiming.Store(true)
+	defer s.reclaiming.Store(false)
 	s.busy.Lock()
 	defer s.busy.Unlock()
 	s.kernel.Pause()
@@ -62,22 +66,25 @@ func (s *sentry) reclaim() {
 	if heapCharged() > 0 {
 		debug.FreeOSMemory()
 	}
-	s.awaitRelease()
+	if s.awaitRelease(); s.memoryUsed() <= limit {
+		return nil
+	}
+	return s.killLargest()
 }
 
 // awaitRelease waits while freed pages are going back to the host.
 func (s *sentry) awaitRelease() {
-	for before := s.memoryUsed(); ; {
-		time.Sleep(5 * time.Millisecond)
-		now := s.memoryUsed()
-		if now >= before {
-			return
-		}
-		before = now
+	mu, pending := field[sync.Locker](s.memory, "mu"), field[*bool](s.memory, "haveWaste")
+	mu.Lock()
+	defer mu.Unlock()
+	for *pending {
+		mu.Unlock()
+		time.Sleep(time.Millisecond)
+		mu.Lock()
 	}
 }
 
-func (s *sentry) killLargest() {
+func (s *sentry) killLargest() *kernel.ThreadGroup {
 	var (
 		victim  *kernel.Task
 		largest uint64
@@ -90,7 +97,7 @@ func (s *sentry) killLargest() {
 		})
 	}
 	if victim == nil {
-		return
+		return nil
 	}
 	process := victim.ThreadGroup()
 	if _, err := s.events.Call(ipc.Message[ipc.Event]{Body: ipc.Event{Killing: process.Leader().Name()}}); err != nil {
@@ -98,5 +105,5 @@ func (s *sentry) killLargest() {
 	}
 	// It fails only if the process has ended by itself.
 	_ = s.kernel.SendExternalSignalThreadGroup(process, kernel.SignalInfoPriv(linux.SIGKILL))
-	process.WaitExited()
+	return process
 }

@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 
 	"gvisor.dev/gvisor/pkg/cpuid"
 	"gvisor.dev/gvisor/pkg/gomaxprocs"
@@ -55,8 +56,9 @@ type sentry struct {
 	root    *diskfs.Filesystem
 	network *network
 
-	busy   sync.Mutex // held from Freeze to Thaw, and while memory is reclaimed
-	frozen *frozen
+	busy       sync.Mutex // held from Freeze to Thaw, and while memory is reclaimed
+	frozen     *frozen
+	reclaiming atomic.Bool
 }
 
 // Run serves the server's commands until it hangs up.
@@ -162,7 +164,7 @@ func (s *sentry) start(m *ipc.Machine, diskLog *os.File) error {
 	backing := diskfs.Backing{Packs: s.packs, Memory: s.memory, Now: now}
 	backing.Disk = disk.Open(disk.Options{Root: m.Disk, Packs: s.packs, Log: diskLog, LogID: m.Log, Now: now})
 	s.network = &network{}
-	limitProcess(m.Shape)
+	s.limitProcess(m.Shape)
 
 	begin := s.boot
 	if m.Memory != nil {

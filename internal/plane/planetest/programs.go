@@ -1,0 +1,114 @@
+package planetest
+
+import (
+	"embed"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/numinous-sandbox/numinous/internal/guest"
+	"github.com/numinous-sandbox/numinous/internal/history"
+	"github.com/numinous-sandbox/numinous/internal/plane"
+)
+
+//go:embed programs/*.py
+var programs embed.FS
+
+func program(tb testing.TB, name string) string {
+	b, err := programs.ReadFile("programs/" + name)
+	Check(tb, err)
+	return string(b)
+}
+
+// serve leaves a Python program running. It then evaluates what ask sends it.
+func (g *Guest) serve(source string) {
+	g.tb.Helper()
+	g.succeed(guest.Command{
+		Line:  "cat > /served.py; mkfifo /ask /answer; (python3 /served.py 2>/served.log; exec 3<>/ask; cat /served.log >/answer) >/dev/null 2>&1 &",
+		Stdin: []byte(source + "\n" + program(g.tb, "serve.py")),
+	})
+	g.wantAnswer("0", "0")
+}
+
+func (g *Guest) ask(expression string) string {
+	g.tb.Helper()
+	return g.succeed(guest.Command{Line: "cat >/ask && cat /answer", Stdin: []byte(expression)})
+}
+
+func (g *Guest) wantAnswer(expression, want string) {
+	g.tb.Helper()
+	if got := g.ask(expression); got != want {
+		g.tb.Errorf("%s is %s, want %s", expression, got, want)
+	}
+}
+
+// RandomPrograms runs seeded programs between checkpoints, and holds each
+// restore to the digest that the guest itself gave.
+func RandomPrograms(t *testing.T, p plane.Plane) {
+	for seed := range seeds(2) {
+		t.Run(strconv.Itoa(seed), func(t *testing.T) {
+			random := rand.New(rand.NewPCG(uint64(seed), 0))
+			g := Boot(t, p)
+			g.serve(program(t, "random_program.py"))
+			var (
+				saved   []*history.Manifest
+				digests []string
+			)
+			for range 16 {
+				g.ask(fmt.Sprintf("run(%d, %d)", random.Uint32(), 1+random.IntN(40)))
+				digests, saved = append(digests, g.ask("digest()")), append(saved, g.Save())
+				if random.IntN(3) == 0 { // go on from any checkpoint, so that restored machines are tracked too
+					from := len(saved) - 1 - random.IntN(min(len(saved), 4))
+					g.End()
+					g = g.Restore(saved[from])
+					if random.IntN(2) == 0 {
+						g.wantAnswer("digest()", digests[from])
+					}
+				}
+			}
+			g.End()
+			for i, m := range saved {
+				restored := g.Restore(m)
+				restored.wantAnswer("digest()", digests[i])
+				restored.End()
+			}
+		})
+	}
+}
+
+// testFilesMatchLinux takes the host's own file system as the truth.
+func testFilesMatchLinux(t *testing.T, p plane.Plane) {
+	source := program(t, "file_calls.py")
+	g := Boot(t, p)
+	g.serve(source)
+	for seed := range seeds(8) {
+		first, second := fmt.Sprintf("trace(%d, 500, fresh=True)", 2*seed), fmt.Sprintf("trace(%d, 500)", 2*seed+1)
+		host := exec.CommandContext(t.Context(), "python3", "-c", fmt.Sprintf("%s\nprint(%s)\nprint(%s)", source, first, second))
+		host.Env = append(os.Environ(), "TMPDIR="+t.TempDir())
+		want, err := host.CombinedOutput()
+		if err != nil {
+			t.Fatalf("%v: %s", err, want)
+		}
+		got := g.ask(first)
+		m := g.Save()
+		g.End()
+		g = g.Restore(m)
+		wanted := strings.Split(string(want), "\n")
+		for i, line := range strings.Split(got+"\n"+g.ask(second), "\n") {
+			if line != wanted[i] {
+				t.Errorf("seed %d, call %d:\n got %s\nwant %s", seed, i, line, wanted[i])
+				break
+			}
+		}
+	}
+}
+
+// seeds returns how many seeds to try. NUMINOUS_TEST_SEEDS raises it.
+func seeds(usual int) int {
+	n, _ := strconv.Atoi(os.Getenv("NUMINOUS_TEST_SEEDS"))
+	return max(n, usual)
+}

@@ -1,0 +1,40 @@
+package planetest
+
+import (
+	"testing"
+
+	"github.com/numinous-sandbox/numinous/internal/plane"
+)
+
+// Run holds p, which keeps its checkpoints in the store of Image, to the contract.
+func Run(t *testing.T, p plane.Plane) {
+	for _, c := range []struct {
+		name string
+		test func(*testing.T, plane.Plane)
+	}{
+		{"Pause", testPause},
+		{"Destroy", testDestroy},
+		{"DestroyDuringCheckpoint", testDestroyDuringCheckpoint},
+		{"Link", testLink},
+		{"Streams", testStreams},
+
+		{"ForksDiverge", testForksDiverge},
+		{"OnlyChangesAreStored", testOnlyChangesAreStored},
+		{"DiskOnly", testDiskOnly},
+		{"MachineOutlivesItsCheckpoint", testMachineOutlivesItsCheckpoint},
+		{"RefusedCheckpoints", testRefusedCheckpoints},
+		{"DeletedButOpen", testDeletedButOpen},
+		{"Connections", testConnections},
+		{"NestedNetwork", testNestedNetwork},
+		{"TimeAndEntropy", testTimeAndEntropy},
+		{"RandomPrograms", RandomPrograms},
+		{"FilesMatchLinux", testFilesMatchLinux},
+
+		{"Shape", testShape},
+		{"MemoryLimit", testMemoryLimit},
+		{"ProcessLimit", testProcessLimit},
+		{"DiskLimit", testDiskLimit},
+	} {
+		t.Run(c.name, func(t *testing.T) { c.test(t, p) })
+	}
+}
