@@ -107,6 +107,22 @@ func testFilesMatchLinux(t *testing.T, p plane.Plane) {
 	}
 }
 
+func testEverydayTools(t *testing.T, p plane.Plane) {
+	g := Boot(t, p)
+	for line, want := range map[string]string{
+		`printf '#!/bin/sh\necho ran' > /short; chmod +x /short; /short`:                                                    "ran",
+		"git init -q /repo; cp -a /usr/lib/python3*/json /repo; cd /repo; git add .; git fsck 2>&1 | grep -vc notice; true": "0",
+		"tar -cC /etc apt | tar -xC /opt; diff -r /etc/apt /opt/apt && echo same":                                           "same",
+		"useradd u; echo 'u ALL=NOPASSWD: ALL' > /etc/sudoers.d/u; su u -c 'sudo id -u'":                                    "0",
+		"script -qc 'test -t 0 && echo terminal' /dev/null":                                                                 "terminal",
+		"python3 -c 'import multiprocessing as m; print(sum(m.Pool(2).map(abs, [-1, -2])))'":                                "3",
+		"bash -c 'cat <(echo a) /dev/stdin <<< b > /dev/stdout'":                                                            "a\nb",
+		"head -c 40M /dev/urandom > /big; dd if=/big bs=1G count=1 status=none | cmp - /big; echo $?":                       "0",
+	} {
+		g.Want(line, want)
+	}
+}
+
 // seeds returns how many seeds to try. NUMINOUS_TEST_SEEDS raises it.
 func seeds(usual int) int {
 	n, _ := strconv.Atoi(os.Getenv("NUMINOUS_TEST_SEEDS"))

@@ -28,6 +28,7 @@ func Run(t *testing.T, p plane.Plane) {
 		{"NestedNetwork", testNestedNetwork},
 		{"TimeAndEntropy", testTimeAndEntropy},
 		{"RandomPrograms", RandomPrograms},
+		{"EverydayTools", testEverydayTools},
 		{"FilesMatchLinux", testFilesMatchLinux},
 
 		{"Shape", testShape},

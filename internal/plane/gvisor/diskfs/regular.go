@@ -1,6 +1,7 @@
 package diskfs
 
 import (
+	"io"
 	"sync"
 
 	"gvisor.dev/gvisor/pkg/abi/linux"
@@ -31,7 +32,11 @@ func (f *regularFD) PRead(ctx context.Context, dst usermem.IOSequence, off int64
 	}
 	// Asking for no more than there is spares a large buffer being faulted in.
 	i := f.inode()
-	return dst.TakeFirst64(max(i.length()-off, 0)).CopyOutFrom(ctx, &cursor{i, off})
+	left := i.length() - off
+	if left <= 0 && dst.NumBytes() > 0 {
+		return 0, io.EOF
+	}
+	return dst.TakeFirst64(max(left, 0)).CopyOutFrom(ctx, &cursor{i, off})
 }
 
 // Read implements vfs.FileDescriptionImpl.

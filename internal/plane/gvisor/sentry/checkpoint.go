@@ -62,7 +62,7 @@ func (s *sentry) freeze(diskOnly bool) (r ipc.Reply, err error) {
 	s.busy.Lock()
 	f := &frozen{since: time.Now(), copied: make(chan struct{}), saved: make(chan struct{})}
 	s.frozen = f
-	s.kernel.Pause()
+	s.pause()
 	if f.err = cmp.Or(err, s.root.Flush()); f.err != nil || diskOnly {
 		close(f.saved)
 		return r, f.err

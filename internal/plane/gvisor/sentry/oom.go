@@ -58,7 +58,7 @@ func (s *sentry) reclaim(limit int64) *kernel.ThreadGroup {
 	defer s.reclaiming.Store(false)
 	s.busy.Lock()
 	defer s.busy.Unlock()
-	s.kernel.Pause()
+	s.pause()
 	defer s.kernel.Unpause()
 	if err := s.root.Flush(); err != nil {
 		log.Warningf("write back mapped files: %v", err)

@@ -52,8 +52,7 @@ func (s *sentry) restore(m *ipc.Machine, backing diskfs.Backing) error {
 	}
 	go func() {
 		if err := loader.Wait(); err != nil { // the guest must not run on without its pages
-			fmt.Fprintln(os.Stderr, "load memory:", err)
-			os.Exit(1)
+			die("load memory:", err)
 		}
 	}()
 

@@ -14,6 +14,7 @@ import (
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"gvisor.dev/gvisor/pkg/cpuid"
 	"gvisor.dev/gvisor/pkg/gomaxprocs"
@@ -83,7 +84,7 @@ func (s *sentry) handle(c command) (r reply, err error) {
 	case ipc.Start:
 		err = s.start(c.Body.Machine, c.File)
 	case ipc.Pause:
-		s.kernel.Pause()
+		s.pause()
 	case ipc.Resume:
 		s.kernel.Unpause()
 	case ipc.Collect:
@@ -181,8 +182,21 @@ func (s *sentry) start(m *ipc.Machine, diskLog *os.File) error {
 	go func() {
 		agent := s.kernel.GlobalInit()
 		agent.WaitExited()
-		fmt.Fprintf(os.Stderr, "the sandbox's init process ended: %v\n", agent.ExitStatus())
-		os.Exit(1)
+		die("the sandbox's init process ended:", agent.ExitStatus())
 	}()
 	return nil
+}
+
+// pause stops every task. A stop cannot be called off, so a task that is stuck
+// in the kernel would leave all the others standing for good.
+func (s *sentry) pause() {
+	const patience = 30 * time.Second
+	defer time.AfterFunc(patience, func() { die("a process is stuck in the sandbox's kernel") }).Stop()
+	s.kernel.Pause()
+}
+
+// die ends the machine. The server reports why.
+func die(why ...any) {
+	fmt.Fprintln(os.Stderr, why...)
+	os.Exit(1)
 }
