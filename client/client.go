@@ -34,14 +34,18 @@ type Client struct {
 // New returns a client of the server at baseURL.
 func New(baseURL, key string) (*Client, error) {
 	u, err := url.Parse(baseURL)
-	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || strings.ContainsAny(baseURL, "?#") {
 		return nil, api.Errorf(api.Validation, "%q is not a server's URL; use one like %s", baseURL, api.DefaultURL)
+	}
+	baseURL = strings.TrimRight(baseURL, "/")
+	if strings.HasSuffix(strings.TrimRight(u.Path, "/"), "/v1") {
+		return nil, api.Errorf(api.Validation, "leave /v1 off the server's URL: use %s", strings.TrimSuffix(baseURL, "/v1"))
 	}
 	if key == "" || len(key) > maxKey || strings.ContainsFunc(key, func(r rune) bool { return r < '!' || r > '~' }) {
 		return nil, api.Errorf(api.Auth, "an API key is 1 to %d visible ASCII characters; check for stray white space", maxKey)
 	}
 	return &Client{
-		url: strings.TrimRight(baseURL, "/"),
+		url: baseURL,
 		key: key,
 		http: &http.Client{
 			Transport: &http.Transport{

@@ -83,6 +83,10 @@ func (c *Client) copyTo(ctx context.Context, w io.Writer, r request) (int64, err
 
 // open sends r and returns the body of a successful answer.
 func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
+	// The server would answer not_found, which a caller may take for "already gone".
+	if strings.Contains(r.path+"/", "//") {
+		return nil, api.Errorf(api.Validation, "an id or name is empty; check where it came from")
+	}
 	var body io.Reader
 	var contentType string
 	upload := &uploadBody{r: r.stream}
