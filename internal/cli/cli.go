@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -82,7 +83,7 @@ func report(err error) {
 		fmt.Fprintf(os.Stderr, "error: %s\n", printable(err.Error()))
 		return
 	}
-	message := e.Message
+	message := strings.TrimSpace(e.Message)
 	if e.Err != nil {
 		message += fmt.Sprintf(" (%v)", e.Err)
 	}

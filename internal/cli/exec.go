@@ -7,7 +7,9 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -29,6 +31,10 @@ func (a *app) exec() *cobra.Command {
 			req.Command = args[1]
 		default:
 			return usagef("quote the script as one argument, or put -- before a program and its arguments")
+		}
+		// JSON would put U+FFFD in their place, and the command would act on other names.
+		if !utf8.ValidString(strings.Join(args, " ")) {
+			return usagef("the command has bytes that are not UTF-8; write them as escapes, or upload a script")
 		}
 		if async && !cmd.Flags().Changed("timeout") {
 			req.TimeoutSec = 0 // The server allows these longer.
@@ -146,7 +152,7 @@ func (a *app) execOutput() *cobra.Command {
 	var q api.OutputQuery
 	var path string
 	cmd := a.command("exec-output ID EXEC", "Print the exact bytes of one of a command's streams", cobra.ExactArgs(2), func(ctx context.Context, args []string) error {
-		if path == "" {
+		if path == "" || path == stdio {
 			_, err := a.client.Output(ctx, args[0], args[1], q, os.Stdout)
 			return err
 		}

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"io"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -12,7 +13,7 @@ import (
 // downloaded is an export and where it was saved.
 type downloaded struct {
 	api.Export
-	Path string `json:"downloaded_to"`
+	To string `json:"downloaded_to"`
 }
 
 func (a *app) export() *cobra.Command {
@@ -24,10 +25,10 @@ func (a *app) export() *cobra.Command {
 		if err != nil || output == "" {
 			return a.show(export, err)
 		}
-		return a.show(a.downloadExport(ctx, export, output))
+		return a.downloadExport(ctx, export, output)
 	})
 	f := cmd.Flags()
-	f.StringVarP(&output, "output", "o", "", "also download it to this new `FILE`")
+	f.StringVarP(&output, "output", "o", "", "also download it to this new `FILE` (- for stdout)")
 	f.StringVar(&req.RequestToken, "request-token", "", "repeating the command makes no new export")
 	f.StringVar(&req.To, "to", "", "an s3:// `URL` to send it to (if the server supports it)")
 	return cmd
@@ -38,17 +39,20 @@ func (a *app) artifact() *cobra.Command {
 		a.command("get EXPORT", "Show an export's size and digest", cobra.ExactArgs(1), func(ctx context.Context, args []string) error {
 			return a.show(a.client.Export(ctx, args[0]))
 		}),
-		a.command("download EXPORT FILE", "Download an export to a new file, and verify it", cobra.ExactArgs(2), func(ctx context.Context, args []string) error {
+		a.command("download EXPORT FILE", "Download an export to a new file or stdout (-), and verify it", cobra.ExactArgs(2), func(ctx context.Context, args []string) error {
 			export, err := a.client.Export(ctx, args[0])
 			if err != nil {
 				return err
 			}
-			return a.show(a.downloadExport(ctx, export, args[1]))
+			return a.downloadExport(ctx, export, args[1])
 		}),
 	)
 }
 
-func (a *app) downloadExport(ctx context.Context, export *api.Export, path string) (*downloaded, error) {
+func (a *app) downloadExport(ctx context.Context, export *api.Export, path string) error {
+	if path == stdio {
+		return a.client.DownloadExport(ctx, export, os.Stdout)
+	}
 	_, err := saveNewFile(path, export.SizeBytes, func(w io.Writer) error { return a.client.DownloadExport(ctx, export, w) })
-	return &downloaded{Export: *export, Path: path}, err
+	return a.show(downloaded{Export: *export, To: path}, err)
 }

@@ -63,17 +63,30 @@ type saved struct {
 	Bytes int64  `json:"bytes"`
 }
 
-// saveFile replaces the file at path with what fill writes, unless fill fails.
+// saveFile replaces the file at path with what fill writes, unless fill fails. As
+// with cp, a symbolic link is followed, and a file that was there keeps its mode.
 func saveFile(path string, total int64, fill func(io.Writer) error) (*saved, error) {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is not a regular file; name a file to write", path)
+	target := path
+	old, err := os.Stat(path)
+	if err == nil {
+		if !old.Mode().IsRegular() {
+			return nil, fmt.Errorf("%s is not a regular file; name a file to write", path)
+		}
+		if target, err = filepath.EvalSymlinks(path); err != nil {
+			return nil, err
+		}
 	}
-	partial := filepath.Join(filepath.Dir(path), ".numinous-"+rand.Text())
+	partial := filepath.Join(filepath.Dir(target), ".numinous-"+rand.Text())
 	f, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return nil, fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
 	}
 	defer os.Remove(partial)
+	if old != nil {
+		if err := f.Chmod(old.Mode().Perm()); err != nil {
+			return nil, errors.Join(err, f.Close())
+		}
+	}
 	n, err := progress("downloading", total, func(m *meter) (int64, error) {
 		err := fill(io.MultiWriter(f, m))
 		return m.done.Load(), err
@@ -81,7 +94,7 @@ func saveFile(path string, total int64, fill func(io.Writer) error) (*saved, err
 	if err := errors.Join(err, f.Close()); err != nil {
 		return nil, err
 	}
-	return &saved{Path: path, Bytes: n}, os.Rename(partial, path)
+	return &saved{Path: path, Bytes: n}, os.Rename(partial, target)
 }
 
 // saveNewFile is saveFile for a path that must not exist.

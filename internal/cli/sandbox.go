@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"math"
 	"strings"
 	"time"
 
@@ -41,7 +42,11 @@ func (a *app) wait() *cobra.Command {
 	var timeout float64
 	var until api.State
 	cmd := a.command("wait ID...", "Wait for sandboxes to boot, or to reach a state", cobra.MinimumNArgs(1), func(ctx context.Context, ids []string) error {
-		waiting, cancel := context.WithTimeout(ctx, time.Duration(timeout*float64(time.Second)))
+		if math.IsNaN(timeout) || timeout < 0 {
+			return usagef("--timeout must be 0 or more")
+		}
+		const longest = 1e9 // seconds; much more would overflow a Duration
+		waiting, cancel := context.WithTimeout(ctx, time.Duration(min(timeout, longest)*float64(time.Second)))
 		defer cancel()
 		return a.show(progress("waiting", 0, func(*meter) (map[string]api.Sandbox, error) {
 			found := map[string]api.Sandbox{}

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"runtime"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -29,6 +31,9 @@ func (a *app) upload() *cobra.Command {
 				return a.show(a.uploadDir(ctx, id, local, to.FileQuery))
 			case to.Mode == "" && info.Mode().IsRegular() && runtime.GOOS != "windows":
 				to.Mode = fmt.Sprintf("%03o", info.Mode().Perm())
+			}
+			if strings.HasSuffix(to.Path, "/") {
+				to.Path += filepath.Base(local)
 			}
 		}
 		return a.show(sendFile(ctx, "uploading", local, func(r io.Reader) (*api.FileWritten, error) {
@@ -77,6 +82,9 @@ func (a *app) download() *cobra.Command {
 			return copyTo(os.Stdout)
 		case isDir:
 			return a.show(saveDir(local, body))
+		}
+		if info, err := os.Stat(local); err == nil && info.IsDir() {
+			local = filepath.Join(local, filepath.Base(from.Path))
 		}
 		return a.show(saveFile(local, 0, copyTo))
 	})
