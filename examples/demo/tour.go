@@ -176,6 +176,9 @@ func (t *tour) export(ctx context.Context) (string, error) {
 		}
 		if path.Base(h.Name) == "log" {
 			log, err := io.ReadAll(files)
+			if want := "+100\n+10\n"; err == nil && string(log) != want {
+				err = fmt.Errorf("the log holds %q, want %q", log, want)
+			}
 			return fmt.Sprintf("%q, sha256 %.12s", log, export.SHA256), err
 		}
 	}
