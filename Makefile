@@ -18,7 +18,9 @@ build: go
 	go build -o bin/ -ldflags='-s -w' ./cmd/numinous-guest
 
 # Tests run the binaries in bin/, which go test's cache knows nothing of.
-test: build $(IMAGE)
+# Some hold a sandbox's results to those of the host's Python.
+test: lint build $(IMAGE)
+	@scripts/need.sh python3 python3
 	go test -exec $(AS_ROOT) -count=1 -p 2 -timeout 20m ./...
 
 lint: $(LINTER)
