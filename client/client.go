@@ -65,8 +65,9 @@ func New(baseURL, key string) (*Client, error) {
 // Without a key it uses the one that a server on this machine saved, but only
 // for that server's URL.
 func FromEnv() (*Client, error) {
-	baseURL := os.Getenv(api.EnvURL)
-	if key := os.Getenv(api.EnvKey); key != "" {
+	// An env file that was saved on Windows leaves a carriage return on each value.
+	baseURL := strings.TrimSpace(os.Getenv(api.EnvURL))
+	if key := strings.TrimSpace(os.Getenv(api.EnvKey)); key != "" {
 		return New(cmp.Or(baseURL, api.DefaultURL), key)
 	}
 	noKey := api.Errorf(api.Auth, "no API key; set %s", api.EnvKey)

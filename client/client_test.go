@@ -237,7 +237,8 @@ func TestTheSavedKeyGoesOnlyToItsServer(t *testing.T) {
 		{server.URL + "/", "", "Bearer nk_saved"},
 		{server.URL, "nk_mine", "Bearer nk_mine"},
 		{server.URL + "/other", "", "auth"},
-		{server.URL, "nk_mine\r", "auth"},
+		{server.URL + "\r", "nk_mine\r", "Bearer nk_mine"},
+		{server.URL, "nk_mi\rne", "auth"},
 		{"not a URL", "nk_mine", "validation"},
 	} {
 		t.Setenv(api.EnvURL, tc.url)
