@@ -4,7 +4,8 @@ import (
 	"context"
 	"io"
 	"os"
-	"strings"
+	"regexp"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -13,6 +14,10 @@ import (
 
 // maxPassword bounds what registry login reads.
 const maxPassword = 16 << 10
+
+// aroundPassword is what an editor adds: a byte-order mark, and blank lines at the
+// end. Spaces may be the password's own, and a JSON key has many lines.
+var aroundPassword = regexp.MustCompile(`^\x{feff}|[\r\n]\s*$`)
 
 func (a *app) image() *cobra.Command {
 	return group("image", "Manage stored images",
@@ -52,7 +57,10 @@ func (a *app) registryLogin() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		login.Password = strings.TrimRight(strings.TrimPrefix(string(password), "\ufeff"), "\r\n")
+		if !utf8.Valid(password) {
+			return api.Errorf(api.Validation, "the password is not UTF-8; save its file in that encoding")
+		}
+		login.Password = aroundPassword.ReplaceAllString(string(password), "")
 		return a.show(a.client.LoginRegistry(ctx, args[0], login))
 	})
 	cmd.Flags().StringVarP(&login.Username, "username", "u", "", "the name to log in with (required)")
