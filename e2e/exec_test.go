@@ -35,6 +35,7 @@ func TestExecResults(t *testing.T) {
 			api.RunCommand{Command: "f() { printf '%s\\n' \"$1\"; }\nf \"it's\" # )\ncat <<'END'\n$A `x` \\\nEND\ncase a in a) f '\"';; esac &\nwait"},
 			0, "it's\n$A `x` \\\n\"\n", "",
 		},
+		"#! file":     {api.RunCommand{Command: `printf '#!/bin/sh\necho ran\n' >/opt/s; chmod +x /opt/s; /opt/s`}, 0, "ran\n", ""},
 		"long script": {api.RunCommand{Command: strings.Repeat(": padding\n", 50000) + "echo end"}, 0, "end\n", ""},
 	} {
 		e := b.exec(c.cmd)

@@ -52,10 +52,11 @@ func TestTTL(t *testing.T) {
 	req := api.CreateSandbox{TemplateID: base, TTLSeconds: 10}
 	running := create(t, shared, req)
 	running.put("/result", "kept")
-	e := running.start("sleep 1000")
 	suspended := create(t, shared, req)
 	suspended.put("/result", "kept")
 	suspended.suspend()
+	e := running.exec(api.RunCommand{Command: "sleep 1000"})
+	equal(t, "a command in flight", []any{e.Status, e.Cause}, []any{api.ExecError, api.PolicyKilledTTL})
 	for _, b := range []box{running, suspended} {
 		ended := must(b.c.Wait(t.Context(), b.ID, api.Terminated))(t)
 		equal(t, "the end", []any{ended.State, ended.Cause}, []any{api.Terminated, api.PolicyKilledTTL})
@@ -64,7 +65,6 @@ func TestTTL(t *testing.T) {
 		}
 		equal(t, "export", b.export("/result")["result"].Content, "kept")
 	}
-	equal(t, "its command", must(running.c.Exec(t.Context(), e.ID))(t).Cause, api.PolicyKilledTTL)
 }
 
 func TestLaunchTokenRace(t *testing.T) {

@@ -82,6 +82,6 @@ func (c *Control) Close() error { return errors.Join(c.Sandboxes.Close(), c.node
 // observer hands the node's reports to the services that they concern.
 type observer struct{ *Control }
 
-func (o observer) Died(sandbox string, why *api.Error)     { o.Sandboxes.Died(sandbox, why) }
-func (o observer) OOMKilled(sandbox, process string)       { o.Sandboxes.OOMKilled(sandbox, process) }
-func (o observer) ExecEnded(_, exec string, r node.Result) { o.Execs.Ended(exec, r) }
+func (o observer) Died(sandbox string, why *api.Error)           { o.Sandboxes.Died(sandbox, why) }
+func (o observer) OOMKilled(sandbox, process string)             { o.Sandboxes.OOMKilled(sandbox, process) }
+func (o observer) ExecEnded(sandbox, exec string, r node.Result) { o.Execs.Ended(sandbox, exec, r) }

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"log/slog"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/numinous-sandbox/numinous/api"
@@ -29,6 +30,8 @@ const (
 type Service struct {
 	store *store.Store
 	node  *node.Node
+
+	condemned sync.Map // by sandbox, the *api.Error that it is being ended with
 }
 
 // New returns a Service.
@@ -49,6 +52,9 @@ func (s *Service) Run(ctx context.Context, org, sandbox string, req api.RunComma
 	}
 	if refused(result) {
 		return nil, errors.Join(result.Err, s.store.DeleteExec(rec.ID))
+	}
+	if result.ExitCode < 0 {
+		return s.Get(ctx, org, rec.ID) // the record knows better why it was lost
 	}
 	finish(rec, result)
 	return s.withOutput(ctx, rec)
@@ -134,7 +140,10 @@ func Command(spec *store.Spec, req api.RunCommand) (cmd guest.Command, err error
 }
 
 // Ended records a result that the node reports.
-func (s *Service) Ended(id string, result node.Result) {
+func (s *Service) Ended(sandbox, id string, result node.Result) {
+	if why, ok := s.condemned.Load(sandbox); ok && result.ExitCode < 0 {
+		result.Err = why.(*api.Error)
+	}
 	rec := &api.Exec{ID: id}
 	finish(rec, result)
 	if err := s.store.EndExec(rec); err != nil {
@@ -142,13 +151,18 @@ func (s *Service) Ended(id string, result node.Result) {
 	}
 }
 
-// Abandon gives a result to the commands of a sandbox whose machine is gone.
-func (s *Service) Abandon(sandbox string, why *api.Error) error {
-	running, err := s.store.RunningExecs(sandbox)
-	for _, rec := range running {
-		s.Ended(rec.ID, node.Result{ExitCode: -1, Err: why, Size: s.node.OutputSize(sandbox, rec.ID)})
+// Condemn makes why the cause of the commands that a sandbox is about to lose.
+// Once its machine is gone, abandon gives a result to those that have none.
+func (s *Service) Condemn(sandbox string, why *api.Error) (abandon func() error) {
+	s.condemned.Store(sandbox, why)
+	return func() error {
+		defer s.condemned.Delete(sandbox)
+		running, err := s.store.RunningExecs(sandbox)
+		for _, rec := range running {
+			s.Ended(sandbox, rec.ID, node.Result{ExitCode: -1, Size: s.node.OutputSize(sandbox, rec.ID)})
+		}
+		return err
 	}
-	return err
 }
 
 func finish(rec *api.Exec, r node.Result) {

@@ -1,6 +1,7 @@
 package sandboxes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -44,6 +45,7 @@ func (s *Service) end(org, id string, c change, why *api.Error) (*store.Sandbox,
 		if sb.State.Ended() {
 			return nil
 		}
+		abandon := s.cfg.Execs.Condemn(id, cmp.Or(why, api.Errorf(api.WrongState, "the sandbox was destroyed while the command ran")))
 		keepDisk := c == terminated && sb.State == api.Running && sb.Spec.SnapshotPolicy != policyOff
 		teardown, err := s.cfg.Node.Destroy(context.WithoutCancel(ctx), id, keepDisk)
 		if err != nil {
@@ -65,15 +67,14 @@ func (s *Service) end(org, id string, c change, why *api.Error) (*store.Sandbox,
 		}
 		sb.EndedAt, sb.AutoResume = sb.Proof.CheckedAt, false
 		d := detail{"disk_kept": sb.Checkpoint != ""}
-		lost := api.Errorf(api.WrongState, "the sandbox was destroyed")
 		if why != nil {
-			sb.Cause, sb.Message, lost = why.Cause, why.Message, why
+			sb.Cause, sb.Message = why.Cause, why.Message
 			d["cause"], d["message"] = why.Cause, why.Message
 			if why.Cause.ProviderFault() {
 				slog.Warn("sandbox failed", "sandbox", id, "error", why)
 			}
 		}
-		err = errors.Join(s.cfg.Execs.Abandon(id, lost), s.record(sb, c, d))
+		err = errors.Join(abandon(), s.record(sb, c, d))
 		s.Drop(held)
 		return err
 	})
