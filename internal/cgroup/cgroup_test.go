@@ -3,6 +3,7 @@ package cgroup
 import (
 	"bufio"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -170,6 +171,28 @@ func TestCPULimit(t *testing.T) {
 	}
 }
 
+// Ten times the period makes one CPU a tenth of one, which any host can exceed.
+func TestCPULimitHolds(t *testing.T) {
+	g := newGroup(t, openTree(t))
+	file, period := "cpu.cfs_period_us", "1000000"
+	if g.dirs.v2 {
+		file, period = "cpu.max", "max 1000000"
+	}
+	check(t, write(g.dirs.cpu, file, period))
+	check(t, g.Limit(Limits{CPUs: 1}))
+	cmd := exec.Command("sh", "-c", "while :; do :; done")
+	began := time.Now()
+	check(t, g.Start(cmd))
+	time.Sleep(time.Second)
+	check(t, g.Kill())
+	wantKilled(t, cmd)
+	// The run overlaps a period at each end, and the kernel counts in ticks.
+	most := time.Since(began)/10 + 300*time.Millisecond
+	if used := cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime(); used > most {
+		t.Errorf("the process ran for %v, want at most %v", used, most)
+	}
+}
+
 func TestReclaimFindsATreeElsewhere(t *testing.T) {
 	eachTree(t, func(t *testing.T, outer *Tree) {
 		name := "test-" + rand.Text()
@@ -242,4 +265,54 @@ func BenchmarkStart(b *testing.B) {
 			}
 		})
 	}
+}
+
+// BenchmarkLife times each step of a group's life, for one machine and for a
+// burst of forks. The process exits at once, so "bare" is the cost of that alone.
+func BenchmarkLife(b *testing.B) {
+	tree := openTree(b)
+	for _, n := range []int{1, 50} {
+		b.Run(strconv.Itoa(n), func(b *testing.B) {
+			groups := make([]*Group, n)
+			wall, cpu := map[string]time.Duration{}, map[string]time.Duration{}
+			step := func(name string, do func(i int) error) {
+				errs := make([]error, n)
+				var wg sync.WaitGroup
+				began, used := time.Now(), cpuTime(b)
+				for i := range n {
+					wg.Go(func() { errs[i] = do(i) })
+				}
+				wg.Wait()
+				wall[name] += time.Since(began)
+				cpu[name] += cpuTime(b) - used
+				check(b, errors.Join(errs...))
+			}
+			for b.Loop() {
+				step("new", func(i int) (err error) {
+					groups[i], err = tree.New(rand.Text())
+					return err
+				})
+				step("bare", func(int) error { return exec.Command("/bin/true").Run() })
+				step("start", func(i int) error {
+					cmd := exec.Command("/bin/true")
+					return errors.Join(groups[i].Start(cmd), cmd.Wait())
+				})
+				step("limit", func(i int) error { return groups[i].Limit(Limits{CPUs: 1, Memory: 1 << 30, Pids: 64}) })
+				step("remove", func(i int) error { return groups[i].Remove(b.Context()) })
+				time.Sleep(100 * time.Millisecond) // the kernel's locks are cheap only while they are warm
+			}
+			b.ReportMetric(0, "ns/op")
+			for name := range wall {
+				b.ReportMetric(float64(wall[name].Microseconds())/float64(b.N), name+"-µs")
+				b.ReportMetric(float64(cpu[name].Microseconds())/float64(b.N), name+"-cpu-µs")
+			}
+		})
+	}
+}
+
+// cpuTime covers this process and the children that it has waited for.
+func cpuTime(tb testing.TB) time.Duration {
+	var self, children unix.Rusage
+	check(tb, errors.Join(unix.Getrusage(unix.RUSAGE_SELF, &self), unix.Getrusage(unix.RUSAGE_CHILDREN, &children)))
+	return time.Duration(self.Utime.Nano() + self.Stime.Nano() + children.Utime.Nano() + children.Stime.Nano())
 }

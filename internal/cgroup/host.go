@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
@@ -16,6 +17,9 @@ import (
 
 // leaf is where processes go on v2 when their cgroup has to become a parent.
 const leaf = "numinousd"
+
+// evacuateTimeout bounds the wait for processes to leave for the leaf.
+const evacuateTimeout = 10 * time.Second
 
 // location is one cgroup's directory for each controller. On v2, and where v1
 // controllers are mounted together, the directories coincide.
@@ -107,17 +111,22 @@ func chooseHome(root, own string) string {
 // makeParent lets the children of a v2 cgroup use the controllers. The kernel
 // refuses that while the cgroup holds processes, unless it is the host's root.
 func makeParent(dir string) error {
-	err := enableControllers(dir)
-	for range 10 { // processes may fork while they are being moved
+	// Processes may fork while they are being moved, and one that is exiting
+	// stays where it is until it has freed its memory.
+	deadline := time.Now().Add(evacuateTimeout)
+	for wait := time.Duration(0); ; wait = min(2*wait+time.Millisecond, 100*time.Millisecond) {
+		err := enableControllers(dir)
 		if !errors.Is(err, unix.EBUSY) {
-			break
+			return err
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("%s holds processes that cannot be moved, perhaps of another PID namespace: %w", dir, err)
 		}
 		if err := evacuate(dir); err != nil {
 			return err
 		}
-		err = enableControllers(dir)
+		time.Sleep(wait)
 	}
-	return err
 }
 
 func evacuate(dir string) error {
@@ -138,10 +147,17 @@ func evacuate(dir string) error {
 }
 
 func enableControllers(dir string) error {
-	if err := write(dir, "cgroup.subtree_control", "+cpu +memory +pids"); err != nil {
-		return fmt.Errorf("enable the cpu, memory and pids controllers: %w", err)
+	offered, err := os.ReadFile(filepath.Join(dir, "cgroup.controllers"))
+	if err != nil {
+		return err
 	}
-	return nil
+	// The kernel's own answer would be "no such file or directory".
+	for _, name := range []string{"cpu", "memory", "pids"} {
+		if !slices.Contains(strings.Fields(string(offered)), name) {
+			return fmt.Errorf("%s has no %s controller", dir, name)
+		}
+	}
+	return write(dir, "cgroup.subtree_control", "+cpu +memory +pids")
 }
 
 // write sets a control file in three system calls; package os would also

@@ -42,7 +42,8 @@ type Tree struct {
 }
 
 // Open makes the tree of the given name, which no other live server may use.
-// On cgroup v2 it may move this process into a leaf beneath its own cgroup.
+// On cgroup v2, in a delegated unit or a container, it moves every process of
+// this one's cgroup into a leaf beneath it. They stay there after Close.
 func Open(name string) (*Tree, error) {
 	if err := checkName(name); err != nil {
 		return nil, err
