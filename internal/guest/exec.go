@@ -2,6 +2,7 @@ package guest
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"slices"
@@ -103,6 +104,18 @@ func (c *Client) Attach(ctx context.Context, session *Session) (Exit, error) {
 	c.keep(s)
 	return exit, nil
 }
+
+// Rehearse takes the agent through a command that runs no program, since a
+// directory cannot be executed. The first fork in a restored machine costs as
+// much as a whole command. The guest sees only that a process id is used up.
+func (c *Client) Rehearse(ctx context.Context) error {
+	_, err := c.Attach(ctx, &Session{ID: rand.Text(), Command: &Command{Argv: []string{"/"}}, Output: [2]io.WriterAt{discard{}, discard{}}})
+	return err
+}
+
+type discard struct{}
+
+func (discard) WriteAt(b []byte, _ int64) (int, error) { return len(b), nil }
 
 // follow copies output until the Exit. If it succeeds, it has stopped using s.
 func (session *Session) follow(ctx context.Context, s *stream) (Exit, error) {

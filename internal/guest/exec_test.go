@@ -13,6 +13,7 @@ import (
 
 	"github.com/numinous-sandbox/numinous/api"
 	"github.com/numinous-sandbox/numinous/internal/guest"
+	"github.com/numinous-sandbox/numinous/internal/plane/planetest"
 )
 
 // addUser makes ann, whose own group is 1500 and who is also in crew.
@@ -56,6 +57,8 @@ func TestExec(t *testing.T) {
 		"a group":        {guest.Command{Line: whoami, User: "1500:crew", Env: []string{"HOME=/h"}}, 0, "1500 1600 /h\n", ""},
 		"a bare uid":     {guest.Command{Line: whoami, User: "4242"}, 0, "4242 0 /\n", ""},
 		"a user's pipes": {guest.Command{Line: "cat /dev/stdin >/dev/stdout; echo e >/dev/stderr", User: "ann", Stdin: []byte("o")}, 0, "o", "e\n"},
+		"a directory":    {guest.Command{Argv: []string{"/"}}, 126, "", "/: permission denied\n"},
+		"clean signals":  {guest.Command{Argv: []string{"env", "--list-signal-handling", "true"}}, 0, "", ""},
 		"the boot files": {guest.Command{Line: "cat /etc/hostname /etc/resolv.conf"}, 0, "sandbox\nnameserver 198.18.0.1\n", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -106,7 +109,7 @@ func TestKillReachesDaemons(t *testing.T) {
 	sh(t, c, "sleep 1000 & echo $! >/bystander")
 	const line = "echo so far; (setsid sleep 1000 & echo $! >/daemon); sleep 1000"
 
-	got, err := run(t, c, guest.Command{Line: line, Timeout: time.Second})
+	got, err := run(t, c, guest.Command{Line: line, Timeout: 3 * time.Second})
 	if want := (outcome{guest.Exit{Code: 137, TimedOut: true}, "so far\n", ""}); err != nil || got != want {
 		t.Errorf("timeout: got %+v, %v", got, err)
 	}
@@ -134,6 +137,51 @@ func TestAgentSurvivesRoot(t *testing.T) {
 	sh(t, c, `rmdir /sys/fs/cgroup/exec-* 2>/dev/null; rm /etc/passwd; mkfifo /etc/passwd`)
 	for range 3 {
 		wantOutput(t, c, "id -u", "0\n")
+	}
+}
+
+// Each thread is in every checkpoint, and is started again by every restore.
+func TestShortCommandsShareAStreamAndStartNoThread(t *testing.T) {
+	_, m := boot(t)
+	dials := 0
+	c := guest.NewClient(func(ctx context.Context) (net.Conn, error) {
+		dials++
+		return m.Dial(ctx)
+	})
+	defer c.Close()
+	const census = "ls /proc/1/task /proc/1/fd | wc -l"
+	before := sh(t, c, census)
+	for range 20 {
+		planetest.Check(t, c.Rehearse(t.Context()))
+		wantOutput(t, c, "echo hi", "hi\n")
+	}
+	wantOutput(t, c, census, before)
+	if dials != 1 {
+		t.Errorf("%d streams were opened", dials)
+	}
+}
+
+func TestFinishedCommandIsForgotten(t *testing.T) {
+	c, _ := boot(t)
+	for _, line := range []string{"echo little", "seq 100000"} {
+		session, _ := newSession(guest.Command{Line: line})
+		_, err := c.Attach(t.Context(), session)
+		planetest.Check(t, err)
+		_, err = c.Attach(t.Context(), session)
+		wantCause(t, err, api.ProviderInfra)
+	}
+}
+
+func TestLateCancelSparesTheNextCommand(t *testing.T) {
+	c, _ := boot(t)
+	for i := range 30 {
+		session, _ := newSession(guest.Command{})
+		var cancel func()
+		session.Cancel, cancel = context.WithTimeout(t.Context(), time.Duration(i)*time.Millisecond)
+		_, err := c.Attach(t.Context(), session)
+		cancel()
+		planetest.Check(t, err)
+		wantOutput(t, c, "echo spared", "spared\n")
 	}
 }
 

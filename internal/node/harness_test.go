@@ -40,10 +40,25 @@ type host struct {
 	ooms     []string
 }
 
-// machine is a real machine whose checkpoints can be made to lack memory.
+// machine is a real machine that can be made to misbehave.
 type machine struct {
 	plane.Machine
-	diskOnly string
+	diskOnly string        // the reason for its checkpoints to lack memory
+	stall    chan struct{} // unless nil, Pause and Destroy wait for it
+}
+
+func (m *machine) Pause(ctx context.Context) error {
+	if m.stall != nil {
+		<-m.stall
+	}
+	return m.Machine.Pause(ctx)
+}
+
+func (m *machine) Destroy(ctx context.Context) (plane.Residue, error) {
+	if m.stall != nil {
+		<-m.stall
+	}
+	return m.Machine.Destroy(ctx)
 }
 
 func (m *machine) Checkpoint(ctx context.Context, opts plane.CheckpointOptions) (*history.Manifest, error) {

@@ -75,29 +75,35 @@ func (n *Node) Resume(ctx context.Context, id string) (Origin, error) {
 // the new, so a failure loses nothing.
 func (n *Node) run(ctx context.Context, s *sandbox, from *history.Manifest, resume bool) (Origin, error) {
 	defer n.lull.hold()()
-	running := s.machine != nil
-	if !running {
+	old := s.machine
+	if old == nil {
 		if err := n.admission.admit(s.shape); err != nil {
 			return "", err
 		}
 	}
+	// A runaway guest, which is what most rewinds are for, would slow its successor's start.
+	paused := make(chan error, 1)
+	steady := context.WithoutCancel(ctx)
+	if old != nil {
+		go func() { paused <- old.Pause(steady) }()
+	}
 	m, origin, err := n.obtain(ctx, s, from, resume)
 	if err != nil {
-		if !running {
+		if old == nil {
 			n.admission.release(s.shape)
+		} else if <-paused == nil {
+			_ = old.Resume(steady) // it fails only if the machine died, which watch reports
 		}
 		return "", err
 	}
-	old := s.uninstall()
+	s.uninstall()
 	if !resume {
 		s.abortExecs(api.Errorf(api.WrongState, "the sandbox was rewound while the command ran; run it again"))
 	}
 	n.install(s, m)
 	if old != nil {
-		err := old.Pause(context.WithoutCancel(ctx))
-		if s.retire(old); err != nil {
-			s.hurry()
-		}
+		old.link.Close() // so that nothing need wait for the pause
+		n.retire(s, old)
 	}
 	return origin, nil
 }
@@ -111,7 +117,9 @@ func (n *Node) obtain(ctx context.Context, s *sandbox, from *history.Manifest, r
 		return m, Pooled, nil
 	}
 	m, err := n.launcher.launch(ctx, from, s.shape, keep)
-	if err != nil && api.AsError(err).Cause == api.ProviderCapacity && n.pool.drain() {
+	if err != nil && api.AsError(err).Cause == api.ProviderCapacity {
+		s.settle()
+		n.pool.drain()
 		m, err = n.launcher.launch(ctx, from, s.shape, keep)
 	}
 	if from.Memory == nil {
@@ -175,7 +183,7 @@ func (n *Node) Suspend(ctx context.Context, id string, commit func(*history.Mani
 			return errors.Join(err, s.machine.Resume(steady), n.history.Delete(at.ID))
 		}
 		n.setSuspended(s, at)
-		s.retire(s.uninstall())
+		n.retire(s, s.uninstall())
 		s.settle()
 		n.admission.release(s.shape)
 		return nil

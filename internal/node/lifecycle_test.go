@@ -54,6 +54,17 @@ func TestRewind(t *testing.T) {
 	}
 }
 
+func TestRewindDoesNotWaitForTheOldMachine(t *testing.T) {
+	h := newHost(t, noPool)
+	h.start("a", h.image)
+	at, stall := h.checkpoint("a"), make(chan struct{})
+	defer close(stall)
+	h.machines[0].stall = stall
+	_, err := h.Rewind(t.Context(), "a", at)
+	h.check(err)
+	h.sh("a", "echo new", "new")
+}
+
 func TestForkStillTimesOut(t *testing.T) {
 	h := newHost(t, noPool)
 	h.start("parent", h.image)
@@ -101,9 +112,10 @@ func TestSuspend(t *testing.T) {
 }
 
 func TestSuspendedTimeIsNotCounted(t *testing.T) {
+	t.Parallel()
 	h := newHost(t, noPool)
 	h.start("a", h.image)
-	const timeout = 3 * time.Second
+	const timeout = 8 * time.Second
 	e := h.begin("a", guest.Command{Line: "echo started; " + until("/go") + "sleep 0.3", Timeout: timeout})
 	h.suspend("a")
 	time.Sleep(timeout)

@@ -77,6 +77,16 @@ func (l *launcher) launch(ctx context.Context, from *history.Manifest, shape pla
 	return m, nil
 }
 
+// shelve readies a machine for its first command, and pauses it.
+func (m *machine) shelve(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	if err := m.agent.Rehearse(ctx); err != nil {
+		return err
+	}
+	return m.Pause(ctx)
+}
+
 // footprint estimates the memory that a machine holds once started.
 func footprint(from *history.Manifest) int64 {
 	const kernel = 16 << 20

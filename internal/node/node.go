@@ -2,7 +2,7 @@
 // commands, and a pool of machines that are ready to be handed out. It knows
 // nothing of who asked, and keeps nothing across a restart but commands' output.
 //
-// Invariants: a sandbox has at most one machine that is not paused, and a
+// Invariants: a sandbox has at most one machine that can reach anything, and a
 // lifecycle operation that fails leaves it as it was. A full node refuses new
 // work, and never ends running work to make room.
 //

@@ -140,11 +140,11 @@ func (p *pool) cool(from *history.Manifest) {
 	p.drop(func(s *shelf) bool { return s.source == sourceOf(from) })
 }
 
-// drain empties the pool, and reports whether that freed any memory.
-func (p *pool) drain() bool { return p.drop(func(*shelf) bool { return true }) > 0 }
+// drain empties the pool.
+func (p *pool) drain() { p.drop(func(*shelf) bool { return true }) }
 
-// drop removes the shelves that match, and returns how many machines they held.
-func (p *pool) drop(match func(*shelf) bool) (machines int) {
+// drop removes the shelves that match.
+func (p *pool) drop(match func(*shelf) bool) {
 	var dropped []*shelf
 	p.mu.Lock()
 	for key, s := range p.shelves {
@@ -155,18 +155,16 @@ func (p *pool) drop(match func(*shelf) bool) (machines int) {
 	}
 	p.mu.Unlock()
 	for _, s := range dropped {
-		machines += p.clear(s)
+		p.clear(s)
 	}
-	return machines
 }
 
 // clear frees a shelf that is no longer in the pool.
-func (p *pool) clear(s *shelf) int {
+func (p *pool) clear(s *shelf) {
 	for _, m := range s.ready {
 		m.discard()
 	}
 	p.launcher.packs.Release(s.from.Packs...)
-	return len(s.ready)
 }
 
 func (p *pool) size() int {
@@ -276,7 +274,7 @@ func (p *pool) stock(ctx context.Context, s *shelf) error {
 	if err != nil {
 		return err
 	}
-	err = m.Pause(ctx)
+	err = m.shelve(ctx)
 	p.mu.Lock()
 	wanted := err == nil && p.shelves[s.shelfKey] == s
 	if wanted {

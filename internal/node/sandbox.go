@@ -7,17 +7,12 @@ import (
 	"regexp"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/numinous-sandbox/numinous/api"
 	"github.com/numinous-sandbox/numinous/internal/gateway"
 	"github.com/numinous-sandbox/numinous/internal/history"
 	"github.com/numinous-sandbox/numinous/internal/plane"
 )
-
-// retireDelay is how long a machine that a rewind replaced stays, paused.
-// Freeing its memory would take a core from its successor's first command.
-const retireDelay = 200 * time.Millisecond
 
 // sandbox is one id, and the machines that stand behind it in turn.
 type sandbox struct {
@@ -30,7 +25,7 @@ type sandbox struct {
 	turn      chan struct{}
 	ended     bool
 	suspended *history.Manifest // retained while there is no machine
-	hurry     func()            // cuts short the delay of the last machine retired
+	hurry     func()            // cuts short the wait of the last machine retired
 	retiring  sync.WaitGroup
 
 	mu      sync.Mutex
@@ -165,13 +160,15 @@ func (n *Node) setSuspended(s *sandbox, at *history.Manifest) {
 	s.suspended = at
 }
 
-// retire destroys a machine that is out of use, after retireDelay at most.
-func (s *sandbox) retire(m *machine) {
+// retire destroys a machine that is out of use. It waits for a lull, since freeing
+// its memory would take a core from its successor's first command. A sandbox has
+// one machine waiting at most.
+func (n *Node) retire(s *sandbox, m *machine) {
 	s.hurry()
-	delay, hurry := context.WithTimeout(context.Background(), retireDelay)
+	patience, hurry := context.WithCancel(context.Background())
 	s.hurry = hurry
 	s.retiring.Go(func() {
-		<-delay.Done()
+		n.lull.wait(patience)
 		if !m.discard() {
 			s.mu.Lock()
 			defer s.mu.Unlock()
