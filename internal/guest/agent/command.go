@@ -20,6 +20,11 @@ const (
 
 	// maxPipe is the most that a pipe can hold.
 	maxPipe = 1 << 20
+
+	// After eagerReads, a pipe that has been emptied is left to fill for batchTime.
+	// Otherwise each write of a chatty program would wake the agent and the host.
+	eagerReads = 16
+	batchTime  = 2 * time.Millisecond
 )
 
 // command is one exec: its processes, its output and its result.
@@ -44,7 +49,8 @@ type command struct {
 type output struct {
 	pipe   watch
 	open   bool
-	held   bool  // the pipe is left unread until there is room in kept
+	held   bool // the pipe is left unread until there is room in kept
+	reads  int
 	offset int64 // of kept[0]
 	kept   []byte
 }
@@ -102,17 +108,27 @@ var scratch [64 << 10]byte
 func (c *command) collect(o *output, events uint32) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	n := 0
 	if events&unix.EPOLLIN != 0 {
 		if o.held = len(o.kept) >= wire.Window && !c.dropping(); o.held {
 			return
 		}
-		if c.read(o) == len(scratch) {
-			o.pipe.again()
-			return
-		}
+		n = c.read(o)
 	}
-	if events&unix.EPOLLHUP != 0 {
+	switch o.reads++; {
+	case n < len(scratch) && events&unix.EPOLLHUP != 0:
 		o.close()
+	case n == len(scratch) || o.reads < eagerReads:
+		o.listen()
+	case o.open:
+		if o.reads == eagerReads {
+			_, _ = unix.FcntlInt(uintptr(o.pipe.fd), unix.F_SETPIPE_SZ, wire.Window) // only speed depends on it
+		}
+		time.AfterFunc(batchTime, func() {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			o.listen()
+		})
 	}
 }
 
@@ -131,12 +147,19 @@ func (c *command) read(o *output) int {
 	return n
 }
 
-// release has a stream that was held read again.
-func (o *output) release() {
-	if o.held && o.open {
+// listen asks for the stream's next event.
+func (o *output) listen() {
+	if o.open {
 		o.pipe.again()
 	}
-	o.held = false
+}
+
+// release has a stream that was held read again.
+func (o *output) release() {
+	if o.held {
+		o.held = false
+		o.listen()
+	}
 }
 
 func (o *output) close() {

@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// poller reports the edges of descriptors that come and go with each command.
+// poller reports the events of descriptors that come and go with each command.
 // Go's own would cost three more system calls for each, and wake its monitor.
 type poller struct {
 	fd int
@@ -17,12 +17,19 @@ type poller struct {
 	handlers map[int32]func(events uint32)
 }
 
+// The modes of a watch.
+const (
+	eachEdge = unix.EPOLLET
+	once     = unix.EPOLLONESHOT // until again is called
+)
+
 // watch is a descriptor in a poller. An event names its key, since the number
 // may be another file's by the time that the event is handled.
 type watch struct {
 	poller *poller
 	fd     int
 	key    int32
+	mode   uint32
 }
 
 func startPoller() (*poller, error) {
@@ -62,15 +69,15 @@ func (p *poller) dispatch() {
 	}
 }
 
-// add has handle called whenever fd gets something to read, or is hung up on.
+// add has handle called when fd gets something to read, or is hung up on.
 // All handlers share a goroutine.
-func (p *poller) add(fd int, handle func(events uint32)) (watch, error) {
+func (p *poller) add(fd int, mode uint32, handle func(events uint32)) (watch, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for p.last++; p.handlers[p.last] != nil; {
 		p.last++
 	}
-	w := watch{p, fd, p.last}
+	w := watch{p, fd, p.last, mode}
 	err := w.control(unix.EPOLL_CTL_ADD)
 	if err == nil {
 		p.handlers[w.key] = handle
@@ -79,13 +86,13 @@ func (p *poller) add(fd int, handle func(events uint32)) (watch, error) {
 }
 
 func (w watch) control(op int) error {
-	event := unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLET, Fd: w.key}
+	event := unix.EpollEvent{Events: unix.EPOLLIN | w.mode, Fd: w.key}
 	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(w.poller.fd, op, w.fd, &event))
 }
 
-// again has the handler called once more if anything is left to read, after
-// others have had their turn.
-func (w watch) again() { _ = w.control(unix.EPOLL_CTL_MOD) } // it fails only after close
+// again has the handler called once more when there is something to read, after
+// others have had their turn. The watch must be open.
+func (w watch) again() { _ = w.control(unix.EPOLL_CTL_MOD) }
 
 func (w watch) close() {
 	w.poller.mu.Lock()

@@ -18,7 +18,7 @@ func startReaper(p *poller, afterOrphans func()) (*reaper, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, err = p.add(signals, func(uint32) {
+	_, err = p.add(signals, eachEdge, func(uint32) {
 		if r.reap() {
 			afterOrphans()
 		}

@@ -195,7 +195,7 @@ func (c *command) connect(p *poller, input []byte) (child stdio, err error) {
 		if fd, child[1+i], err = pipe(readEnd); err != nil {
 			return child, err
 		}
-		o.pipe, err = p.add(fd, func(events uint32) { c.collect(o, events) })
+		o.pipe, err = p.add(fd, once, func(events uint32) { c.collect(o, events) })
 		if o.open = true; err != nil {
 			return child, err
 		}
