@@ -77,8 +77,8 @@ func judgeKernel(release string) Finding {
 	switch version := major*1000 + minor; {
 	case err != nil:
 		return Finding{"kernel", Warn, fmt.Sprintf("cannot read the version in %q; Linux 6.7 or later is best", release)}
-	case version < 5_006:
-		return Finding{"kernel", Fail, "Linux " + release + " is too old for gVisor; upgrade to 5.6 at least, or better 6.7"}
+	case version < 5_007:
+		return Finding{"kernel", Fail, "Linux " + release + " is too old; upgrade to 5.7 at least, or better 6.7"}
 	}
 	return Finding{"kernel", OK, "Linux " + release}
 }
