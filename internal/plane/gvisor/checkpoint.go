@@ -68,7 +68,7 @@ func (m *machine) precopy(ctx context.Context) error {
 		}
 		before = size
 	}
-	return ctx.Err()
+	return context.Cause(ctx)
 }
 
 func (m *machine) openRecorder() (err error) {

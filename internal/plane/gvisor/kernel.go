@@ -31,6 +31,10 @@ const (
 
 const namespaces = syscall.CLONE_NEWPID | syscall.CLONE_NEWNS | syscall.CLONE_NEWNET | syscall.CLONE_NEWIPC | syscall.CLONE_NEWUTS
 
+// startingEnv spares a starting kernel threads and garbage collections. It
+// changes both settings once it has a use for them.
+var startingEnv = []string{"GOMAXPROCS=1", "GOGC=400"}
+
 // kernel is one numinous-runtime process, and the server's ends of its descriptors.
 type kernel struct {
 	group   *cgroup.Group
@@ -78,7 +82,7 @@ func (k *kernel) exec(program string) error {
 	defer unix.Close(high)
 
 	cmd := &exec.Cmd{
-		Path: program, Args: []string{"numinous-runtime"}, Env: []string{}, Dir: "/",
+		Path: program, Args: []string{"numinous-runtime"}, Env: startingEnv, Dir: "/",
 		Stderr: &k.stderr, ExtraFiles: theirs[ipc.ControlFD:],
 		SysProcAttr: &syscall.SysProcAttr{Cloneflags: namespaces, Setsid: true},
 	}

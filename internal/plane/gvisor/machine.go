@@ -66,10 +66,10 @@ func (m *machine) start(ctx context.Context) (err error) {
 		return err
 	}
 	go m.serveEvents(append(slices.Clone(m.inherited), m.diskLog.Sealed()))
-	defer context.AfterFunc(ctx, func() { m.kill(ctx.Err()) })()
+	defer context.AfterFunc(ctx, func() { m.kill(context.Cause(ctx)) })()
 	from := m.spec.From
 	_, err = m.call(ipc.Command{Op: ipc.Start, Machine: &ipc.Machine{
-		Shape: m.spec.Shape, Disk: from.Disk, Log: m.diskLog.ID, Memory: from.Memory, Agent: m.plane.agent,
+		Shape: m.spec.Shape, Disk: from.Disk, Log: m.diskLog.ID, Memory: from.Memory, Resident: from.Resident, Agent: m.plane.agent,
 	}}, m.diskLog.File)
 	if err == nil {
 		go m.limitLog()

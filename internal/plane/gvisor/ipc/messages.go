@@ -52,11 +52,12 @@ type Command struct {
 
 // Machine says what to start.
 type Machine struct {
-	Shape  plane.Shape
-	Disk   disk.Root
-	Log    pack.ID
-	Memory *history.Memory // nil to boot
-	Agent  pack.Span       // the program to boot
+	Shape    plane.Shape
+	Disk     disk.Root
+	Log      pack.ID
+	Memory   *history.Memory // nil to boot
+	Resident int64           // bytes of that memory
+	Agent    pack.Span       // the program to boot
 }
 
 // Reply answers a Command. Once a guest has run, nothing in it can be trusted.

@@ -44,10 +44,15 @@ func (s *sentry) memoryUsed() int64 {
 	return int64(used) + heapCharged()
 }
 
+// collectOften ends the lax garbage collection that suits a small heap.
+var collectOften = sync.OnceFunc(func() { debug.SetGCPercent(100) })
+
 // heapCharged counts the pipes, sockets and other objects that the guest holds.
 func heapCharged() int64 {
 	heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
-	metrics.Read(heap)
+	if metrics.Read(heap); heap[0].Value.Uint64() > freeHeap/2 {
+		collectOften()
+	}
 	return max(int64(heap[0].Value.Uint64())-freeHeap, 0)
 }
 

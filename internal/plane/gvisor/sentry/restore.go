@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/context"
@@ -24,6 +25,13 @@ import (
 	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/ipc"
 )
 
+// For headStart, a large memory loads only the pages that the guest waits for,
+// which leaves the cores to its first command.
+const (
+	largeMemory = 16 << 20
+	headStart   = 40 * time.Millisecond
+)
+
 // restore loads a saved kernel. Its memory goes on loading after it has
 // started, with the pages that the guest waits for first.
 func (s *sentry) restore(m *ipc.Machine, backing diskfs.Backing) error {
@@ -36,7 +44,8 @@ func (s *sentry) restore(m *ipc.Machine, backing diskfs.Backing) error {
 		return err
 	}
 	source := &pageSource{index: pages.Open(s.packs, m.Memory.Pages), tracker: s.tracker, buffer: make([]byte, loadSize)}
-	loader := kernel.NewAsyncMFLoader(io.NopCloser(bytes.NewReader(layout)), source, s.memory, nil, pgalloc.AsyncPagesFileLoadOpts{})
+	loader := kernel.NewAsyncMFLoader(io.NopCloser(bytes.NewReader(layout)), source, s.memory, nil, pgalloc.AsyncPagesFileLoadOpts{Throttled: m.Resident > largeMemory})
+	time.AfterFunc(headStart, loader.Unthrottle)
 
 	var found restored
 	k, ctx := s.kernel, context.WithValue(s.kernel.SupervisorContext(), restoredKey{}, &found)

@@ -65,6 +65,7 @@ type sentry struct {
 // Run serves the server's commands until it hangs up.
 func Run() error {
 	log.SetLevel(log.Warning)
+	fingerprint.Store(stateFormat)
 	s := &sentry{events: ipc.NewConn[ipc.Event, struct{}](os.NewFile(ipc.EventsFD, "events"))}
 	s.packs = pack.NewReader(func(id pack.ID) (*os.File, error) {
 		answer, err := s.events.Call(ipc.Message[ipc.Event]{Body: ipc.Event{OpenPack: id}})
