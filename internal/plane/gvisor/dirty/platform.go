@@ -21,7 +21,7 @@ type watched struct {
 // MapUnit keeps a fault during a restore from waiting for pages far around it.
 func (w *watched) MapUnit() uint64 {
 	if w.tracker.memory.IsAsyncLoading() {
-		return 256 << 10
+		return 2 << 20
 	}
 	return w.Platform.MapUnit()
 }

@@ -5,31 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"slices"
-	"time"
 
-	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/context"
 	"gvisor.dev/gvisor/pkg/cpuid"
+	"gvisor.dev/gvisor/pkg/gomaxprocs"
 	"gvisor.dev/gvisor/pkg/sentry/kernel"
-	"gvisor.dev/gvisor/pkg/sentry/memmap"
 	"gvisor.dev/gvisor/pkg/sentry/pgalloc"
-	"gvisor.dev/gvisor/pkg/sentry/state/stateio"
 	"gvisor.dev/gvisor/pkg/sentry/vfs"
 
 	"github.com/numinous-sandbox/numinous/internal/history/pages"
 	"github.com/numinous-sandbox/numinous/internal/plane"
-	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/dirty"
 	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/diskfs"
 	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/ipc"
-)
-
-// For headStart, a large memory loads only the pages that the guest waits for,
-// which leaves the cores to its first command.
-const (
-	largeMemory = 16 << 20
-	headStart   = 40 * time.Millisecond
 )
 
 // restore loads a saved kernel. Its memory goes on loading after it has
@@ -44,8 +31,8 @@ func (s *sentry) restore(m *ipc.Machine, backing diskfs.Backing) error {
 		return err
 	}
 	source := &pageSource{index: pages.Open(s.packs, m.Memory.Pages), tracker: s.tracker, buffer: make([]byte, loadSize)}
-	loader := kernel.NewAsyncMFLoader(io.NopCloser(bytes.NewReader(layout)), source, s.memory, nil, pgalloc.AsyncPagesFileLoadOpts{Throttled: m.Resident > largeMemory})
-	time.AfterFunc(headStart, loader.Unthrottle)
+	loader := kernel.NewAsyncMFLoader(io.NopCloser(bytes.NewReader(layout)), source, s.memory, nil, pgalloc.AsyncPagesFileLoadOpts{})
+	gomaxprocs.Add(1) // for the loader, which would else hold up the guest's tasks
 
 	var found restored
 	k, ctx := s.kernel, context.WithValue(s.kernel.SupervisorContext(), restoredKey{}, &found)
@@ -59,7 +46,11 @@ func (s *sentry) restore(m *ipc.Machine, backing diskfs.Backing) error {
 	if err := loader.WaitMetadata(); err != nil {
 		return err
 	}
+	if m.Resident > largeMemory {
+		source.demand.Store(watchDemand(loader))
+	}
 	go func() {
+		defer gomaxprocs.Add(-1)
 		if err := loader.Wait(); err != nil { // the guest must not run on without its pages
 			die("load memory:", err)
 		}
@@ -77,56 +68,4 @@ func (s *sentry) restore(m *ipc.Machine, backing diskfs.Backing) error {
 		return err
 	}
 	return s.reshape(m.Shape)
-}
-
-// loadSize bounds how long a page that the guest waits for queues behind others.
-const loadSize = 256 << 10
-
-// pageSource is a stateio.AsyncReader of the page index. It works in the
-// goroutine of gVisor's loader.
-type pageSource struct {
-	stateio.NoRegisterClientFD
-	index   *pages.Index
-	tracker *dirty.Tracker
-	buffer  []byte
-
-	// The one read that is queued.
-	offset  int64
-	mapping []byte
-}
-
-func (*pageSource) Close() error         { return nil }
-func (*pageSource) MaxReadBytes() uint64 { return loadSize }
-func (*pageSource) MaxRanges() int       { return 1 }
-func (*pageSource) MaxParallel() int     { return 1 }
-
-func (p *pageSource) AddRead(_ int, _ int64, _ stateio.DestinationFile, r memmap.FileRange, mapping []byte) {
-	p.offset, p.mapping = int64(r.Start), mapping
-}
-
-func (*pageSource) AddReadv(int, int64, uint64, stateio.DestinationFile, []memmap.FileRange, []unix.Iovec) {
-	panic("a read of more ranges than MaxRanges")
-}
-
-func (p *pageSource) Wait(done []stateio.Completion, _ int) ([]stateio.Completion, error) {
-	if p.mapping == nil {
-		return done, nil
-	}
-	defer func() { p.mapping = nil }()
-	return slices.Concat(done, []stateio.Completion{{N: uint64(len(p.mapping))}}), p.load()
-}
-
-// load writes to the memory file rather than its mapping, which spares the host
-// a fault and a clearing for each page.
-func (p *pageSource) load() error {
-	b := p.buffer[:len(p.mapping)]
-	if err := p.index.ReadAt(b, p.offset); err != nil {
-		return err
-	}
-	if n, err := unix.Pwrite(ipc.MemoryFD, b, p.offset); err != nil {
-		return os.NewSyscallError("pwrite", err)
-	} else if n < len(b) {
-		return io.ErrShortWrite
-	}
-	return p.tracker.Loaded(p.offset, p.mapping)
 }
