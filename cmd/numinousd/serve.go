@@ -50,7 +50,7 @@ set, a key is generated and saved where this user's numinous CLI finds it.`,
 	f.Float64Var(&cfg.OvercommitCPU, "overcommit-cpu", node.DefaultOvercommitCPU, "running sandboxes' vCPUs may add up to `N` times the host's")
 	f.Float64Var(&cfg.OvercommitMemory, "overcommit-memory", node.DefaultOvercommitMemory, "running sandboxes' memory may add up to `N` times the host's")
 	f.IntVar(&cfg.PoolSize, "pool-size", node.DefaultPoolSize, "keep up to `N` paused copies of hot templates and snapshots")
-	f.IntVar(&cfg.Parked, "parked", 16, "keep `N` started runtimes ready to restore any checkpoint")
+	f.IntVar(&cfg.Parked, "parked", 64, "keep up to `N` started runtimes ready to restore any checkpoint")
 	f.DurationVar(&cfg.DefaultTTL, "default-ttl", time.Hour, "the TTL of a sandbox that asks for none")
 	f.Float64Var(&cacheGiB, "image-cache-gib", float64(image.DefaultCacheSize)/gib, "evict unused pulled images beyond `N` GiB")
 	f.StringArrayVar(&cfg.Mirrors, "registry-mirror", nil, "a mirror to try first: `URL` for Docker Hub, or REGISTRY=URL; repeatable")

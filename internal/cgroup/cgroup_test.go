@@ -171,6 +171,21 @@ func TestCPULimit(t *testing.T) {
 	}
 }
 
+func TestYield(t *testing.T) {
+	g := newGroup(t, openTree(t))
+	weight := func() string {
+		v1, _ := os.ReadFile(filepath.Join(g.dirs.cpu, "cpu.shares"))
+		v2, _ := os.ReadFile(filepath.Join(g.dirs.cpu, "cpu.weight"))
+		return string(v1) + string(v2)
+	}
+	usual := weight()
+	check(t, g.Yield(true))
+	low := weight()
+	if check(t, g.Yield(false)); len(low) >= len(usual) || weight() != usual {
+		t.Errorf("the weight went from %q to %q and %q", usual, low, weight())
+	}
+}
+
 // Ten times the period makes one CPU a tenth of one, which any host can exceed.
 func TestCPULimitHolds(t *testing.T) {
 	g := newGroup(t, openTree(t))

@@ -26,6 +26,8 @@ func (m *machine) Checkpoint(ctx context.Context, opts plane.CheckpointOptions) 
 	if !m.alive() {
 		return nil, m.death()
 	}
+	defer m.yield(m.yielding)
+	m.yield(false)
 	if opts.DiskOnly == "" {
 		if err := m.precopy(ctx); err != nil {
 			return nil, err

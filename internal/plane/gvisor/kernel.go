@@ -37,11 +37,12 @@ var startingEnv = []string{"GOMAXPROCS=1", "GOGC=400"}
 
 // kernel is one numinous-runtime process, and the server's ends of its descriptors.
 type kernel struct {
-	group   *cgroup.Group
-	process *os.Process
-	files   [ipc.EndFD]*os.File
-	control *ipc.Conn[ipc.Command, ipc.Reply]
-	ready   ipc.Reply
+	group    *cgroup.Group
+	process  *os.Process
+	files    [ipc.EndFD]*os.File
+	control  *ipc.Conn[ipc.Command, ipc.Reply]
+	ready    ipc.Reply
+	yielding bool
 
 	stderr  lastWords
 	exited  chan struct{}
@@ -51,14 +52,16 @@ type kernel struct {
 	killed error // why, if the server did it
 }
 
-// spawn starts a kernel, and waits until it is ready for a guest.
-func (p *Plane) spawn() (*kernel, error) {
+// spawn starts a kernel, and waits until it is ready for a guest. One that
+// nobody waits for yet gives way to running machines.
+func (p *Plane) spawn(background bool) (*kernel, error) {
 	group, err := p.cgroups.New(rand.Text())
 	if err != nil {
 		return nil, err
 	}
 	k := &kernel{group: group, exited: make(chan struct{})}
 	if err = k.exec(p.config.Runtime); err == nil {
+		k.yield(background)
 		var answer ipc.Message[ipc.Reply]
 		answer, err = k.call(ipc.Command{Op: ipc.Prepare, Filter: p.filter, FullCompare: p.config.FullCompare}, nil)
 		k.ready = answer.Body
@@ -66,7 +69,16 @@ func (p *Plane) spawn() (*kernel, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start a kernel: %w", errors.Join(err, k.remove(context.Background())))
 	}
+	k.yield(false)
 	return k, nil
+}
+
+// yield is only a matter of speed, so it may fail.
+func (k *kernel) yield(yes bool) {
+	if k.yielding != yes {
+		k.yielding = yes
+		_ = k.group.Yield(yes)
+	}
 }
 
 func (k *kernel) exec(program string) error {

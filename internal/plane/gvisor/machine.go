@@ -169,7 +169,9 @@ func (m *machine) Resume(context.Context) error { return m.do(ipc.Resume) }
 func (m *machine) do(op ipc.Op) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.yield(false)
 	_, err := m.call(ipc.Command{Op: op}, nil)
+	m.yield(op == ipc.Pause) // its memory may still be loading
 	return err
 }
 
@@ -177,6 +179,7 @@ func (m *machine) Destroy(ctx context.Context) (residue plane.Residue, err error
 	m.kill(errDestroyed) // which ends any operation
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.yield(false)
 	if err = m.remove(ctx); !m.alive() && !m.released {
 		m.released = true
 		err = errors.Join(err, m.release())

@@ -25,7 +25,7 @@ type Config struct {
 	History *history.Store
 	// Name tells this plane's cgroups from those of other servers on the host.
 	Name string
-	// Parked is how many kernels are kept ready, with no guest yet.
+	// Parked is the most kernels to keep ready, with no guest yet.
 	Parked int
 
 	// FullCompare tracks no writes, as on a host that cannot.
@@ -64,13 +64,13 @@ func Open(c Config) (_ *Plane, err error) {
 		c.History.Packs.Release(p.agent)
 		return nil, err
 	}
-	p.parked = newParking(c.Parked, p.spawn)
-	first, err := p.spawn()
+	first, err := p.spawn(false)
 	if err != nil {
-		return nil, errors.Join(err, p.Close())
+		c.History.Packs.Release(p.agent)
+		return nil, errors.Join(err, p.cgroups.Close())
 	}
 	p.filter, p.runtime, p.cpuFeatures = first.ready.Filter, first.ready.Runtime, first.ready.CPUFeatures
-	p.parked.open(first)
+	p.parked = startParking(c.Parked, first, p.spawn)
 	return p, nil
 }
 
@@ -104,11 +104,11 @@ func (p *Plane) Start(ctx context.Context, spec plane.Spec) (plane.Machine, erro
 	if err := p.config.History.Packs.Verify(spec.From.Packs...); err != nil {
 		return nil, err
 	}
+	defer p.parked.refill()
 	kernel, err := p.parked.take(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer p.parked.refill()
 	m := newMachine(p, kernel, spec)
 	if err := m.start(ctx); err != nil {
 		_, left := m.Destroy(context.WithoutCancel(ctx))

@@ -32,7 +32,6 @@ func (s *sentry) restore(m *ipc.Machine, backing diskfs.Backing) error {
 	}
 	source := &pageSource{index: pages.Open(s.packs, m.Memory.Pages), tracker: s.tracker, buffer: make([]byte, loadSize)}
 	loader := kernel.NewAsyncMFLoader(io.NopCloser(bytes.NewReader(layout)), source, s.memory, nil, pgalloc.AsyncPagesFileLoadOpts{})
-	gomaxprocs.Add(1) // for the loader, which would else hold up the guest's tasks
 
 	var found restored
 	k, ctx := s.kernel, context.WithValue(s.kernel.SupervisorContext(), restoredKey{}, &found)
@@ -46,11 +45,12 @@ func (s *sentry) restore(m *ipc.Machine, backing diskfs.Backing) error {
 	if err := loader.WaitMetadata(); err != nil {
 		return err
 	}
-	if m.Resident > largeMemory {
-		source.demand.Store(watchDemand(loader))
-	}
 	go func() {
-		defer gomaxprocs.Add(-1)
+		if m.Resident > largeMemory {
+			source.demand.Store(watchDemand(loader))
+			gomaxprocs.Add(1) // for the loader, which would else hold up the guest's tasks
+			defer gomaxprocs.Add(-1)
+		}
 		if err := loader.Wait(); err != nil { // the guest must not run on without its pages
 			die("load memory:", err)
 		}
