@@ -9,9 +9,10 @@ export PATH := $(CURDIR)/.cache/go/bin:$(PATH)
 AS_ROOT := $(CURDIR)/scripts/as-root.sh
 IMAGE := .cache/test-image.tar
 LINTER := .cache/bin/golangci-lint
+PYTHON_TOOLS := .cache/python-tools
 STOCK := .cache/stock-$(shell awk '$$1 == "gvisor.dev/gvisor" { print $$2 }' go.mod)/runsc
 
-.PHONY: build test lint demo bench clean go
+.PHONY: build test test-cgroup2 lint demo bench clean go
 
 build: go
 	go build -o bin/ ./cmd/numinous ./cmd/numinousd ./cmd/numinous-runtime
@@ -20,11 +21,17 @@ build: go
 # Tests run the binaries in bin/, which go test's cache knows nothing of.
 # Some hold a sandbox's results to those of the host's Python.
 test: lint build $(IMAGE)
-	@scripts/need.sh python3 python3
 	go test -exec $(AS_ROOT) -count=1 -p 2 -timeout 20m ./...
 
-lint: $(LINTER)
+# Runs the tests of limits in an emulated machine that has cgroup v2 alone.
+test-cgroup2: go $(IMAGE)
+	scripts/test-cgroup2.sh
+
+lint: $(LINTER) $(PYTHON_TOOLS)
 	$(LINTER) run
+	$(PYTHON_TOOLS)/bin/ruff check
+	$(PYTHON_TOOLS)/bin/ruff format --check
+	$(PYTHON_TOOLS)/bin/mypy --strict --cache-dir .cache/mypy bench examples
 	GOOS=darwin go vet ./cmd/numinous
 	GOOS=windows go vet ./cmd/numinous
 
@@ -51,3 +58,7 @@ $(STOCK): | go
 
 $(LINTER): | go
 	GOBIN=$(CURDIR)/$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+$(PYTHON_TOOLS):
+	python3 -c 'import ensurepip' 2>/dev/null || scripts/need.sh python3-venv python3 python3-venv
+	python3 -m venv $@ && $@/bin/pip install -q ruff==0.17.5 mypy==2.4.1 || { rm -rf $@; exit 1; }

@@ -13,7 +13,7 @@ memory = memoryview(mmap.mmap(-1, GIB, flags=mmap.MAP_PRIVATE))
 steps = 0
 
 
-def rewrite():
+def rewrite() -> None:
     """Change every page, so that none can be compressed and no two are alike."""
     noise = os.urandom(MIB)
     for at in range(0, GIB, MIB):
@@ -21,7 +21,7 @@ def rewrite():
     memory.cast("Q")[:: PAGE // 8] = array.array("Q", range(GIB // PAGE))
 
 
-def step():
+def step() -> None:
     """Change the next MiB."""
     global steps
     start = steps * MIB % GIB
@@ -30,7 +30,7 @@ def step():
     steps += 1
 
 
-def digest():
+def digest() -> int:
     """Sum up the memory that steps have changed, and the last MiB."""
     return zlib.crc32(memory[: steps * MIB], zlib.crc32(memory[-MIB:]))
 
@@ -45,8 +45,8 @@ for directory in range(300):
 os.mkfifo("/heavy/answer")
 os.mkfifo("/heavy/order")
 while True:
-    with open("/heavy/order") as f:
-        order = {"step": step, "rewrite": rewrite, "digest": digest}[f.read().strip()]
+    with open("/heavy/order") as orders:
+        order = {"step": step, "rewrite": rewrite, "digest": digest}[orders.read().strip()]
     answer = order()
-    with open("/heavy/answer", "w") as f:
-        print(answer, file=f)
+    with open("/heavy/answer", "w") as answers:
+        print(answer, file=answers)

@@ -6,12 +6,12 @@ total = 0
 
 
 class Counter(BaseHTTPRequestHandler):
-    def do_GET(self):
+    def do_GET(self) -> None:
         self.send_response(200)
         self.end_headers()
         self.wfile.write(str(total).encode())
 
-    def do_POST(self):
+    def do_POST(self) -> None:
         global total
         amount = int(self.path[1:])
         total += amount

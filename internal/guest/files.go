@@ -75,7 +75,7 @@ func (c *Client) upload(ctx context.Context, request *wire.Upload, r io.Reader) 
 		case readErr != nil:
 			// The agent answers a Fault once it has cleaned up.
 			_ = s.Send(&wire.Fault{Message: "the upload was abandoned"})
-			<-answer
+			_ = <-answer //nolint:staticcheck // readErr says more
 			return size, readErr
 		}
 	}

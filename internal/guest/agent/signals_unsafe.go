@@ -21,7 +21,7 @@ func (a *sigaction) set(sig syscall.Signal) error {
 // The handler of SIGCHLD writes ring to bell, an eventfd.
 var (
 	bell int
-	ring uint64 = 1
+	ring uint64 = 1 //nolint:unused // the assembly reads it
 )
 
 func bellHandler() (handler, restorer uintptr)

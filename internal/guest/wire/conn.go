@@ -21,8 +21,9 @@ import (
 const (
 	// MaxChunk bounds the bytes in one Data or Output.
 	MaxChunk = 128 << 10
-	// MaxReply bounds a frame from the agent, and MaxRequest one from the host.
-	MaxReply   = MaxChunk + 1<<10
+	// MaxReply bounds a frame from the agent.
+	MaxReply = MaxChunk + 1<<10
+	// MaxRequest bounds a frame from the host.
 	MaxRequest = 40 << 20
 
 	headerSize = 5

@@ -202,7 +202,7 @@ func (*Opened) kind() kind   { return kindOpened }
 
 func (m *Hello) fields() []any    { return []any{&m.Keep} }
 func (*End) fields() []any        { return nil }
-func (m *Fault) fields() []any    { return []any{(*uint8)(&m.Class), &m.Message} }
+func (f *Fault) fields() []any    { return []any{(*uint8)(&f.Class), &f.Message} }
 func (m *Data) fields() []any     { return []any{&m.Bytes} }
 func (m *Output) fields() []any   { return []any{(*uint8)(&m.Stream), &m.Offset, &m.Bytes} }
 func (m *Ack) fields() []any      { return []any{&m.Offsets[Stdout], &m.Offsets[Stderr]} }

@@ -72,10 +72,10 @@ func (h *Host) absent(addr uintptr, n int64, found func(off, n int64)) error {
 
 // scanArgs is a struct pm_scan_arg.
 type scanArgs struct {
-	size, flags, start, end, walkEnd    uint64
-	regions                             *[256]struct{ start, end, categories uint64 }
-	regionsLen, maxPages                uint64
-	inverted, required, anyOf, returned uint64
+	size, flags, start, end, walkEnd uint64
+	regions                          *[256]struct{ start, end, categories uint64 }
+	regionsLen, _                    uint64
+	inverted, required, _, returned  uint64
 }
 
 func (h *Host) scan(addr uintptr, n int64, args scanArgs, found func(off, n int64)) error {

@@ -143,7 +143,7 @@ type openFile struct {
 }
 
 func (f *openFile) init(impl vfs.FileDescriptionImpl, creds *auth.Credentials, mount *vfs.Mount, d *dentry, flags uint32) (*vfs.FileDescription, error) {
-	f.LockFD.Init(&d.inode.locks)
+	f.Init(&d.inode.locks)
 	if err := f.vfsfd.Init(impl, flags, creds, mount, &d.vfsd, &vfs.FileDescriptionOptions{AllowDirectIO: true}); err != nil {
 		return nil, err
 	}
