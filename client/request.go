@@ -137,9 +137,12 @@ func encodeQuery(query any) string {
 		if name == "" || value.IsZero() {
 			continue
 		}
-		if many, ok := value.Interface().([]string); ok {
-			values[name] = many
-		} else {
+		switch value := value.Interface().(type) {
+		case []string:
+			values[name] = value
+		case time.Time:
+			values.Set(name, value.Format(time.RFC3339Nano))
+		default:
 			values.Set(name, fmt.Sprint(value))
 		}
 	}
