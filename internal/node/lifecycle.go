@@ -19,6 +19,7 @@ const lastDiskTimeout = time.Minute
 type Spec struct {
 	Shape  plane.Shape
 	Egress gateway.Policy
+	Policy Policy
 	// From is restored exactly if it has memory. Otherwise its disk is booted.
 	From *history.Manifest
 }

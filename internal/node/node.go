@@ -17,6 +17,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/numinous-sandbox/numinous/api"
 	"github.com/numinous-sandbox/numinous/internal/gateway"
@@ -42,6 +43,19 @@ type Config struct {
 	Observer Observer
 	Dir      string // for the output of commands
 
+	// OnCheckpoint and OnStep are called for one sandbox at a time in order, and a
+	// step comes after the checkpoints that it names. Checkpoint, Suspend, Rewind,
+	// Destroy and a report of Died wait for them, so they must wait for none of those.
+	// OnCheckpoint owns the manifest unless it fails. Without it every Policy is Manual.
+	OnCheckpoint func(sandbox string, c Checkpoint) error
+	OnStep       func(sandbox string, s Step)
+	// OnSamples gets the samples of all sandboxes, every SampleEvery.
+	OnSamples   func([]Sample)
+	SampleEvery time.Duration
+	// OnStall is told when a sandbox has stalled, and with nil when it no longer is.
+	OnStall    func(sandbox string, s *Stall)
+	StallAfter time.Duration
+
 	// The shapes of running sandboxes may add up to this many times the host's.
 	OvercommitCPU, OvercommitMemory float64
 	// The pool holds at most PoolSize machines, or none if that is negative, with
@@ -55,7 +69,8 @@ type Config struct {
 // Observer hears of what happens without being asked for. Its methods are called
 // concurrently, with no lock held.
 type Observer interface {
-	// Died reports a sandbox whose machine stopped. The node has forgotten it.
+	// Died reports a sandbox whose machine stopped. It stays, with its commands,
+	// until Revive or Destroy.
 	Died(sandbox string, why *api.Error)
 	// OOMKilled reports a process that was killed for lack of memory.
 	OOMKilled(sandbox, process string)
