@@ -26,7 +26,7 @@ type Page[T any] struct {
 	Offset int `json:"offset"`
 }
 
-// LimitQuery bounds GET S/execs and GET S/snapshots.
+// LimitQuery bounds a list, such as that of GET S/execs.
 type LimitQuery struct {
 	Limit int `query:"limit" default:"500" minimum:"1" maximum:"10000" doc:"Return only the newest this many, still oldest first."`
 }

@@ -21,6 +21,7 @@ const (
 	FileDenied   Cause = "permission_denied"
 	IsDirectory  Cause = "is_a_directory"
 	NotDirectory Cause = "not_a_directory"
+	Expired      Cause = "expired" // it was deleted under its sandbox's retention
 	Unknown      Cause = "unknown" // made by a client, when something other than the API answers
 
 	UserImageNotFound    Cause = "user_image_not_found"

@@ -48,11 +48,12 @@ type Exec struct {
 	Cause    Cause  `json:"cause,omitempty" doc:"user_timeout, user_oom or user_cancelled if it was killed for that; or why it was lost."`
 	Message  string `json:"message,omitempty" doc:"What to do about the cause. Without a cause, it says that output past the server's limit was dropped."`
 
-	Stdout      string `json:"stdout" doc:"As text. Bytes that are not UTF-8 become U+FFFD."`
-	Stderr      string `json:"stderr"`
-	StdoutBytes int64  `json:"stdout_bytes" doc:"How many bytes the output route has."`
-	StderrBytes int64  `json:"stderr_bytes"`
-	Truncated   bool   `json:"truncated" doc:"stdout or stderr is cut short. The output route has the exact bytes."`
+	Stdout        string `json:"stdout" doc:"As text. Bytes that are not UTF-8 become U+FFFD."`
+	Stderr        string `json:"stderr"`
+	StdoutBytes   int64  `json:"stdout_bytes" doc:"How many bytes the output route has."`
+	StderrBytes   int64  `json:"stderr_bytes"`
+	Truncated     bool   `json:"truncated" doc:"stdout or stderr is cut short. The output route has the exact bytes."`
+	OutputExpired bool   `json:"output_expired,omitempty" doc:"The output was deleted under the sandbox's retention."`
 
 	StartedAt time.Time `json:"started_at"`
 	EndedAt   time.Time `json:"ended_at,omitzero"`

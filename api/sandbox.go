@@ -34,6 +34,16 @@ const (
 	EgressAllowlist = "allowlist"
 )
 
+// The snapshot policies, which say when checkpoints are taken unasked.
+const (
+	PolicyAuto       = "auto"       // means PolicyContinuous
+	PolicyContinuous = "continuous" // as PolicyPerTool, and on a timer while state changes
+	PolicyPerTool    = "per_tool"   // as PolicyPerExec, and at the processes inside a command
+	PolicyPerExec    = "per_exec"   // after each command
+	PolicyManual     = "manual"     // never
+	PolicyOff        = "off"        // never, and the disk is not kept after the end
+)
+
 // Sandbox answers GET S and every route that changes a sandbox's state. POST
 // S/suspend and POST S/resume take an empty object. DELETE S may be repeated.
 type Sandbox struct {
@@ -55,6 +65,10 @@ type Sandbox struct {
 	MaxProcesses int               `json:"max_processes"`
 	Network      Network           `json:"network"`
 	Labels       map[string]string `json:"labels"`
+
+	SnapshotPolicy         string `json:"snapshot_policy" enum:"continuous,per_tool,per_exec,manual,off"`
+	AutoSuspendIdleSeconds int    `json:"auto_suspend_idle_seconds"`
+	Stalled                *Stall `json:"stalled,omitempty" doc:"Present while a command runs and nothing happens."`
 
 	CreatedAt time.Time `json:"created_at"`
 	ExpiresAt time.Time `json:"expires_at"`
@@ -104,24 +118,25 @@ type CreateSandbox struct {
 	Network     Network           `json:"network,omitzero"`
 	Wait        *bool             `json:"wait,omitempty" doc:"If false, answer at once, in state creating."`
 
-	RunMode                string        `json:"run_mode,omitempty" doc:"Not supported."`
-	ROMID                  string        `json:"rom_id,omitempty" doc:"Not supported."`
-	Volumes                []VolumeMount `json:"volumes,omitempty" doc:"Not supported unless empty."`
-	AutoSuspendIdleSeconds int           `json:"auto_suspend_idle_seconds,omitempty" minimum:"0" doc:"Not supported unless 0."`
-	InferenceSleep         bool          `json:"inference_sleep,omitempty" doc:"Not supported unless false."`
-	SnapshotPolicy         string        `json:"snapshot_policy,omitempty" enum:"auto,continuous,per_tool,per_exec,manual,off" doc:"Policies that take snapshots unasked are not supported."`
-	SnapshotRetention      *int          `json:"snapshot_retention,omitempty" minimum:"0" doc:"Not supported."`
-	SnapshotTTLSeconds     *int          `json:"snapshot_ttl_seconds,omitempty" minimum:"0" doc:"Not supported."`
-	MemoryTTLSeconds       *int          `json:"memory_ttl_seconds,omitempty" minimum:"0" doc:"Not supported."`
-	Retention              string        `json:"retention,omitempty" enum:"default,memory_7d,7d,30d,forever" doc:"Not supported."`
-	ModelSpendPauseUSD     *float64      `json:"model_spend_pause_usd,omitempty" minimum:"0" doc:"Not supported."`
-	WaitForSlotSec         int           `json:"wait_for_slot_sec,omitempty" minimum:"0" doc:"Not supported unless 0."`
-	GPU                    int           `json:"gpu,omitempty" minimum:"0" maximum:"8" doc:"Not supported unless 0."`
-	GPUType                string        `json:"gpu_type,omitempty" doc:"Not supported."`
-	GPUMode                string        `json:"gpu_mode,omitempty" enum:"shared,dedicated" doc:"Not supported."`
-	GPUMaxHr               *float64      `json:"gpu_max_hr,omitempty" minimum:"0" doc:"Not supported."`
-	GPUFraction            *float64      `json:"gpu_fraction,omitempty" minimum:"0" maximum:"1" doc:"Not supported."`
-	GPUOversubscribe       bool          `json:"gpu_oversubscribe,omitempty" doc:"Not supported unless false."`
+	AutoSuspendIdleSeconds int    `json:"auto_suspend_idle_seconds,omitempty" minimum:"0" maximum:"31536000" doc:"Suspend it after this long with nothing to do. A command or a file access wakes it. 0 is never."`
+	SnapshotPolicy         string `json:"snapshot_policy,omitempty" enum:"auto,continuous,per_tool,per_exec,manual,off" doc:"When checkpoints are taken unasked. auto, the default, means continuous."`
+	SnapshotRetention      *int   `json:"snapshot_retention,omitempty" minimum:"0" maximum:"1000000000" doc:"Keep the newest this many snapshots. 0 keeps all."`
+	SnapshotTTLSeconds     *int   `json:"snapshot_ttl_seconds,omitempty" minimum:"0" maximum:"1000000000" doc:"Delete its snapshots, last disk and output this long after its end. 0 is never."`
+	MemoryTTLSeconds       *int   `json:"memory_ttl_seconds,omitempty" minimum:"0" maximum:"1000000000" doc:"Make its snapshots disk-only this long after its end. 0 is never."`
+	Retention              string `json:"retention,omitempty" enum:"default,memory_7d,7d,30d,forever" doc:"A preset of both clocks. A clock that is given overrides it."`
+
+	RunMode            string        `json:"run_mode,omitempty" doc:"Not supported."`
+	ROMID              string        `json:"rom_id,omitempty" doc:"Not supported."`
+	Volumes            []VolumeMount `json:"volumes,omitempty" doc:"Not supported unless empty."`
+	InferenceSleep     bool          `json:"inference_sleep,omitempty" doc:"Not supported unless false."`
+	ModelSpendPauseUSD *float64      `json:"model_spend_pause_usd,omitempty" minimum:"0" doc:"Not supported."`
+	WaitForSlotSec     int           `json:"wait_for_slot_sec,omitempty" minimum:"0" doc:"Not supported unless 0."`
+	GPU                int           `json:"gpu,omitempty" minimum:"0" maximum:"8" doc:"Not supported unless 0."`
+	GPUType            string        `json:"gpu_type,omitempty" doc:"Not supported."`
+	GPUMode            string        `json:"gpu_mode,omitempty" enum:"shared,dedicated" doc:"Not supported."`
+	GPUMaxHr           *float64      `json:"gpu_max_hr,omitempty" minimum:"0" doc:"Not supported."`
+	GPUFraction        *float64      `json:"gpu_fraction,omitempty" minimum:"0" maximum:"1" doc:"Not supported."`
+	GPUOversubscribe   bool          `json:"gpu_oversubscribe,omitempty" doc:"Not supported unless false."`
 }
 
 // CreateBatch is the body of POST /sandboxes/batch, which answers a [List] of

@@ -15,7 +15,9 @@ type Snapshot struct {
 	SandboxID string `json:"sandbox_id"`
 	ParentID  string `json:"parent_id,omitempty" doc:"The snapshot that the machine last took, or was restored from."`
 	Kind      string `json:"kind" doc:"What it was taken for."`
+	Command   string `json:"command,omitempty" doc:"The command that an automatic one was taken at. That of a tool call starts with tool:."`
 	Label     string `json:"label,omitempty"`
+	Pinned    bool   `json:"pinned" doc:"If true, retention leaves it alone."`
 
 	Memory         bool   `json:"memory" doc:"If false it holds the disk alone, and a fork or rewind boots afresh."`
 	NoMemoryReason string `json:"no_memory_reason,omitempty"`
@@ -24,6 +26,59 @@ type Snapshot struct {
 	SHA256    string    `json:"sha256" doc:"Of its manifest, in lowercase hex."`
 	PauseMS   float64   `json:"pause_ms" doc:"How long the sandbox stood still."`
 	CreatedAt time.Time `json:"created_at"`
+
+	DurableRef      string `json:"durable_ref" doc:"Its manifest's name in the store. A snapshot is listed only once it is durable."`
+	DurableVerified *bool  `json:"durable_verified" doc:"Whether all that it needs passed its checksums. null without verify."`
+}
+
+// SnapshotQuery is the query of GET S/snapshots.
+type SnapshotQuery struct {
+	Limit  int  `query:"limit" default:"500" minimum:"1" maximum:"10000" doc:"Return only the newest this many, still oldest first."`
+	Verify bool `query:"verify" doc:"Check each one's data, and fill in durable_verified."`
+}
+
+// SnapshotStats answers GET S/snapshots/stats. It covers the snapshots that are kept.
+type SnapshotStats struct {
+	SandboxID  string `json:"sandbox_id"`
+	Count      int    `json:"count"`
+	SizeBytes  int64  `json:"size_bytes" doc:"What they added to the store."`
+	WithMemory int    `json:"with_memory"`
+	Pinned     int    `json:"pinned"`
+
+	PauseMS    float64 `json:"pause_ms" doc:"How long the sandbox stood still for all of them."`
+	MaxPauseMS float64 `json:"max_pause_ms"`
+
+	ByKind map[string]SnapshotTally `json:"by_kind"`
+	ByTool map[string]SnapshotTally `json:"by_tool" doc:"Those taken at tool calls, by the name of the program."`
+}
+
+// SnapshotTally sums some of a sandbox's snapshots.
+type SnapshotTally struct {
+	Count     int   `json:"count"`
+	SizeBytes int64 `json:"size_bytes"`
+}
+
+// PatchSnapshotPolicy is the body of PATCH S/snapshot-policy, which works in any
+// state. That and GET S/snapshot-policy answer the [SnapshotPolicy].
+type PatchSnapshotPolicy struct {
+	SnapshotRetention  *int   `json:"snapshot_retention,omitempty" minimum:"0" maximum:"1000000000" doc:"Keep the newest this many snapshots. 0 keeps all."`
+	SnapshotTTLSeconds *int   `json:"snapshot_ttl_seconds,omitempty" minimum:"0" maximum:"1000000000" doc:"Delete its snapshots, last disk and output this long after its end. 0 is never."`
+	MemoryTTLSeconds   *int   `json:"memory_ttl_seconds,omitempty" minimum:"0" maximum:"1000000000" doc:"Make its snapshots disk-only this long after its end. 0 is never."`
+	Retention          string `json:"retention,omitempty" enum:"default,memory_7d,7d,30d,forever" doc:"A preset of both clocks. A clock that is given overrides it."`
+	Inherit            bool   `json:"inherit,omitempty" doc:"Go back to the server's defaults, before the other fields apply."`
+}
+
+// SnapshotPolicy is the limits in force on a sandbox's history. 0 is no limit.
+// POST and DELETE /snapshots/{id}/pin, which answer the [Snapshot], exempt one
+// from all of them and undo that.
+type SnapshotPolicy struct {
+	SandboxID          string   `json:"sandbox_id"`
+	SnapshotPolicy     string   `json:"snapshot_policy" enum:"continuous,per_tool,per_exec,manual,off"`
+	SnapshotRetention  int      `json:"snapshot_retention"`
+	SnapshotBytes      int64    `json:"snapshot_bytes" doc:"The server's bound on the size_bytes of the automatic snapshots. Setting snapshot_retention lifts it."`
+	SnapshotTTLSeconds int      `json:"snapshot_ttl_seconds"`
+	MemoryTTLSeconds   int      `json:"memory_ttl_seconds"`
+	Inherited          []string `json:"inherited" doc:"The fields that are the server's defaults. Those spare the snapshots that were asked for."`
 }
 
 // Rewind is the body of POST S/rewind, which answers the [Sandbox], running

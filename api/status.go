@@ -29,6 +29,8 @@ func (c Cause) Status() int {
 		return http.StatusNotFound
 	case WrongState, UserOOM, UserTimeout, UserCancelled, UserDiskFull, UserProcessLimit, PolicyKilledTTL:
 		return http.StatusConflict
+	case Expired:
+		return http.StatusGone
 	case TooLarge:
 		return http.StatusRequestEntityTooLarge
 	case Validation:
