@@ -20,6 +20,8 @@ type Manifest struct {
 	Format  int       `json:"format"`
 	ID      string    `json:"id"`
 	Created time.Time `json:"created"`
+	// Org owns the checkpoint. Its data is deduplicated with that org's alone.
+	Org string `json:"org"`
 
 	Disk disk.Root `json:"disk"`
 	// Memory is nil in a disk-only checkpoint, and NoMemory then says why.

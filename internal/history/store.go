@@ -120,8 +120,8 @@ func (s *Store) Delete(id string) error {
 
 // FromDisk describes a disk, such as an image's, as a checkpoint without
 // memory. It can be started without being stored.
-func FromDisk(snap disk.Snapshot) *Manifest {
-	return &Manifest{Disk: snap.Root, Packs: snap.Packs, NoMemory: "the machine has not booted yet"}
+func FromDisk(org string, snap disk.Snapshot) *Manifest {
+	return &Manifest{Org: org, Disk: snap.Root, Packs: snap.Packs, NoMemory: "the machine has not booted yet"}
 }
 
 // Snapshot returns the checkpoint's disk.

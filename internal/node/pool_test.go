@@ -60,7 +60,7 @@ func TestImageInDemandIsPooled(t *testing.T) {
 	h.start("a", h.image)
 	h.start("b", h.image)
 	h.awaitPooled(1)
-	if origin := h.start("c", history.FromDisk(h.image.Snapshot())); origin != node.Pooled {
+	if origin := h.start("c", history.FromDisk(h.image.Org, h.image.Snapshot())); origin != node.Pooled {
 		t.Errorf("the third was %s", origin)
 	}
 }

@@ -169,7 +169,7 @@ func (s *Service) boot(l *live, src *source, req *api.CreateSandbox) (*store.San
 		}
 		var from *history.Manifest
 		if src.image != nil {
-			from, err = history.FromDisk(src.image.Disk), configure(sb, ImageSpec(src.image.Config), req)
+			from, err = history.FromDisk(l.org, src.image.Disk), configure(sb, ImageSpec(src.image.Config), req)
 		} else {
 			from, err = s.manifest(src.checkpoint)
 		}

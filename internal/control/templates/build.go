@@ -27,7 +27,7 @@ const (
 // build fills in a template's checkpoint and log, using a machine that has the
 // template's id and no row.
 func (s *Service) build(ctx context.Context, t *store.Template, img *image.Image) error {
-	if _, err := s.node.Start(ctx, t.ID, sandboxes.NodeSpec(&t.Spec, history.FromDisk(img.Disk))); err != nil {
+	if _, err := s.node.Start(ctx, t.ID, sandboxes.NodeSpec(&t.Spec, history.FromDisk(t.Org, img.Disk))); err != nil {
 		return err
 	}
 	defer func() {

@@ -40,7 +40,8 @@ type Recorder struct {
 
 // NewRecorder carries on from index, whose Reader can open log too.
 func NewRecorder(memory io.ReaderAt, index *Index, log *pack.Writer) *Recorder {
-	return &Recorder{memory: memory, index: index, log: log}
+	size := log.Sealed().Size
+	return &Recorder{memory: memory, index: index, log: log, frozen: size, end: size}
 }
 
 // Store brings the ranges, which do not overlap, up to date. If it fails, the
@@ -140,17 +141,26 @@ func (r *Recorder) Stale(ranges []Range) (stale []int64, err error) {
 	return stale, err
 }
 
-// Commit adds the kernel's state and the index to the pack, and seals it.
+// Commit is Freeze, and then seals the pack.
 func (r *Recorder) Commit(state []byte) (stateRef, root pack.Ref, err error) {
+	stateRef, root, size, err := r.Freeze(state)
+	if err == nil {
+		_, err = r.log.Seal(size)
+	}
+	return stateRef, root, err
+}
+
+// Freeze adds the kernel's state and the index to the pack, and syncs nothing.
+// They last once the pack is sealed at size, which later calls may overlap.
+func (r *Recorder) Freeze(state []byte) (stateRef, root pack.Ref, size int64, err error) {
 	stateRef = pack.NewRef(r.log.ID, r.end, state)
 	if err = r.append(state); err == nil {
 		root, err = r.index.tree.Flush(r.log.ID, r.end, r.append)
 	}
 	if err == nil {
 		r.frozen = r.end
-		_, err = r.log.Seal(r.end)
 	}
-	return stateRef, root, err
+	return stateRef, root, r.end, err
 }
 
 func (r *Recorder) append(b []byte) error {

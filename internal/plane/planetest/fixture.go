@@ -82,7 +82,7 @@ func importImage() error {
 	}
 	imported, err := images.Resolve(context.Background(), "test", harness.Image)
 	if err == nil {
-		shared.image = history.FromDisk(imported.Disk)
+		shared.image = history.FromDisk("test", imported.Disk)
 	}
 	return err
 }
