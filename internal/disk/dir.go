@@ -259,9 +259,11 @@ func (fs *FS) unlink(dir Ino, name string, a Attr) error {
 	return nil
 }
 
-// attach and detach change the directory alone, not the inode that is named.
+// attach and detach change the directory and the way back to it, but not the
+// attributes of the inode that is named.
 func (fs *FS) attach(parent Attr, name string, a Attr) {
 	fs.tree.Put(key(parent.Ino, kindEntry, name), encode(int64(a.Ino), int64(a.Type()>>12)))
+	fs.tree.Put(nameKey(a.Ino, parent.Ino, name), "")
 	if a.IsDir() {
 		parent.Nlink++
 	}
@@ -270,6 +272,7 @@ func (fs *FS) attach(parent Attr, name string, a Attr) {
 
 func (fs *FS) detach(dir Ino, name string, a Attr) {
 	fs.tree.Delete(key(dir, kindEntry, name))
+	fs.tree.Delete(nameKey(a.Ino, dir, name))
 	if parent, err := fs.attr(dir); err == nil {
 		if a.IsDir() {
 			parent.Nlink--
@@ -277,6 +280,8 @@ func (fs *FS) detach(dir Ino, name string, a Attr) {
 		fs.putModified(parent)
 	}
 }
+
+func nameKey(ino, dir Ino, name string) string { return key(ino, kindName, ordinal(dir)+name) }
 
 func decodeEntry(name, val string) Entry {
 	var f [2]int64

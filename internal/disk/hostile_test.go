@@ -122,8 +122,9 @@ func TestRandomMetadata(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		h := newHost(t)
 		fs := sample(h)
+		sound, _ := h.commit(fs)
 		for range rapid.IntRange(1, 6).Draw(t, "forgeries") {
-			kind := rapid.SampledFrom([]byte{kindAttr, kindEntry, kindExtent, kindTarget, kindOrphan, kindXattr}).Draw(t, "kind")
+			kind := rapid.SampledFrom([]byte{kindAttr, kindEntry, kindExtent, kindTarget, kindName, kindOrphan, kindXattr}).Draw(t, "kind")
 			suffix := rapid.SampledFrom([]string{"", "f", ordinal(number.Draw(t, "ordinal"))}).Draw(t, "suffix")
 			fs.tree.Put(key(Ino(rapid.IntRange(0, 4).Draw(t, "inode")), kind, suffix), encode(rapid.SliceOfN(number, 11, 11).Draw(t, "fields")...))
 		}
@@ -132,6 +133,8 @@ func TestRandomMetadata(t *testing.T) {
 		if _, errno := errors.AsType[syscall.Errno](err); err != nil && !errno && !errors.Is(err, pack.ErrDamaged) && !errors.Is(err, errTooMuch) {
 			t.Fatalf("export gave %v", err)
 		}
+		_ = Diff(h.view(sound), h.view(root), 1000, func(Change) {})
+		_ = Diff(h.view(root), h.view(sound), 1000, func(Change) {})
 		fs = h.fork(root)
 		_, _ = fs.WriteAt(sampleFile, make([]byte, 20_000), 1)
 		_ = fs.Reserve(sampleFile, 0, MaxFileSize)

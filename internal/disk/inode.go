@@ -116,15 +116,21 @@ func (fs *FS) attr(ino Ino) (Attr, error) {
 	if !ok && ino != RootIno {
 		return Attr{}, syscall.ENOENT
 	}
-	var f [11]int64
-	if !decode(val, f[:]) || f[6] < 0 || f[6] > MaxFileSize || f[7] < 0 {
+	a, ok := decodeAttr(ino, val)
+	if !ok {
 		return Attr{}, fs.damaged(ino, "has bad attributes")
 	}
+	return a, nil
+}
+
+func decodeAttr(ino Ino, val string) (Attr, bool) {
+	var f [11]int64
+	ok := decode(val, f[:]) && f[6] >= 0 && f[6] <= MaxFileSize && f[7] >= 0
 	return Attr{
 		Ino: ino, Mode: uint32(f[0]), UID: uint32(f[1]), GID: uint32(f[2]), Nlink: uint32(f[3]),
 		Major: uint32(f[4]), Minor: uint32(f[5]), Size: f[6], Allocated: f[7],
 		Mtime: f[8], Atime: f[8] + f[9], Ctime: f[8] + f[10],
-	}, nil
+	}, ok
 }
 
 func (fs *FS) putAttr(a Attr) {

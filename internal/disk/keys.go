@@ -13,26 +13,32 @@ const (
 	kindEntry  = 'd' // suffix: the name; value: the inode and its type
 	kindExtent = 'e' // suffix: the file offset at which it ends
 	kindTarget = 'l' // of a symbolic link
+	kindName   = 'n' // suffix: a directory that names this inode, then that name
 	kindOrphan = 'o' // under inode 0; suffix: an inode that has lost its last name
 	kindXattr  = 'x' // suffix: the name
 )
 
+const (
+	ordinalSize = 8
+	keyPrefix   = ordinalSize + 1
+)
+
 func key(ino Ino, kind byte, suffix string) string {
-	var b [9]byte
+	var b [keyPrefix]byte
 	binary.BigEndian.PutUint64(b[:], uint64(ino))
-	b[8] = kind
+	b[ordinalSize] = kind
 	return string(b[:]) + suffix
 }
 
 // ordinal encodes n so that strings sort as numbers do.
 func ordinal[T Ino | int64](n T) string {
-	var b [8]byte
+	var b [ordinalSize]byte
 	binary.BigEndian.PutUint64(b[:], uint64(n))
 	return string(b[:])
 }
 
 func parseOrdinal(s string) uint64 {
-	var b [8]byte
+	var b [ordinalSize]byte
 	copy(b[:], s)
 	return binary.BigEndian.Uint64(b[:])
 }

@@ -50,6 +50,7 @@ func TestAgainstModel(t *testing.T) {
 		m.commit(t)
 		for _, c := range m.history {
 			c.model.compare(t, m.view(c.root))
+			m.compareDiff(t, rapid.SampledFrom(m.history).Draw(t, "from"), c)
 			if !bytes.Equal(m.prefix(c.log, int64(len(c.bytes))), c.bytes) {
 				t.Fatalf("frozen blocks changed")
 			}

@@ -17,7 +17,8 @@ const (
 	// MaxTarHoles bounds what an archive may hold beyond what its packs store,
 	// since a guest makes a terabyte of zeros with one call.
 	MaxTarHoles = 16 << 30
-	maxTarPath  = 16 << 10
+	// maxPath bounds the paths that a walk builds.
+	maxPath = 16 << 10
 )
 
 var tarTypes = map[uint32]byte{
@@ -117,7 +118,7 @@ func (x *archiver) header(m *member, a Attr) (*tar.Header, error) {
 		return nil, nil
 	}
 	name := m.path()
-	if len(name) > maxTarPath {
+	if len(name) > maxPath {
 		return nil, syscall.ENAMETOOLONG
 	}
 	h := &tar.Header{
