@@ -50,6 +50,10 @@ type Spec struct {
 	// OnOOM is told the name of each process that is killed for lack of memory,
 	// before that process dies. It may be nil, and must not block.
 	OnOOM func(process string)
+	// OnProcesses is told of the guest's processes as they start and end, in order
+	// and some milliseconds late, but before Usage or Capture returns. It may be nil,
+	// and must not block.
+	OnProcesses func([]ProcessEvent)
 }
 
 // Plane starts machines.
@@ -67,6 +71,11 @@ type CheckpointOptions struct {
 	DiskOnly string
 }
 
+// Pending waits until a captured checkpoint is durable. The caller owns the manifest.
+// Checkpoints become durable in the order of their capture, even if the machine
+// is destroyed meanwhile.
+type Pending func() (*history.Manifest, error)
+
 // Machine is one running guest. Its methods are safe for concurrent use.
 type Machine interface {
 	// Dial opens a stream to the guest's agent. Streams last through
@@ -79,9 +88,22 @@ type Machine interface {
 	// Pause stops the guest until Resume. They do not nest.
 	Pause(ctx context.Context) error
 	Resume(ctx context.Context) error
-	// Checkpoint stores what has changed and returns once that is durable. It
+	// Capture takes a checkpoint, and returns as soon as the guest may go on. It
 	// leaves the machine as it was, running or paused, even if it fails.
+	Capture(ctx context.Context, opts CheckpointOptions) (Pending, error)
+	// Checkpoint is Capture, and the wait for its manifest.
 	Checkpoint(ctx context.Context, opts CheckpointOptions) (*history.Manifest, error)
+
+	// HoldNextStart(true) makes the next process that starts a program wait just
+	// before that, so that a checkpoint can precede all that the program does. It
+	// waits for the next Capture or HoldNextStart, or for MaxHold. The agent's own
+	// children are never held.
+	HoldNextStart(hold bool) error
+	// Usage describes the guest now, without waiting for a checkpoint in progress.
+	Usage() (Usage, error)
+	// Claim names the sandbox that the machine serves, or none if name is empty.
+	// Only a claimed machine is salvaged after a crash of the server.
+	Claim(name string) error
 
 	// Done is closed when the machine has stopped for good. Err then says why,
 	// or is nil after Destroy. A machine that died must still be destroyed.

@@ -17,55 +17,85 @@ import (
 	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/ipc"
 )
 
-// smallRound is few enough bytes to copy while the guest stands still.
-const smallRound = 4 << 20
+// errLying reports a kernel that has been taken over, or is broken.
+var errLying = errors.New("the machine's kernel reported more than it can have")
 
-func (m *machine) Checkpoint(ctx context.Context, opts plane.CheckpointOptions) (*history.Manifest, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if !m.alive() {
-		return nil, m.death()
+// captured is a checkpoint whose data is written, and not yet durable.
+type captured struct {
+	manifest *history.Manifest
+	logs     map[*pack.Writer]int64 // the size at which each is to be sealed
+}
+
+func (s *saver) capture(ctx context.Context, opts plane.CheckpointOptions) (plane.Pending, error) {
+	select {
+	case s.backlog <- struct{}{}:
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
 	}
-	defer m.yield(m.yielding)
-	m.yield(false)
+	c, err := s.take(ctx, opts)
+	if err != nil {
+		<-s.backlog
+		return nil, err
+	}
+	previous, done := s.previous, make(chan struct{})
+	s.previous = done
+	var failed error
+	s.committing.Go(func() {
+		<-previous
+		if failed = s.commit(c); failed != nil {
+			c.manifest = nil
+		}
+		<-s.backlog
+		close(done)
+	})
+	return func() (*history.Manifest, error) {
+		<-done
+		return c.manifest, failed
+	}, nil
+}
+
+func (s *saver) take(ctx context.Context, opts plane.CheckpointOptions) (*captured, error) {
 	if opts.DiskOnly == "" {
-		if err := m.precopy(ctx); err != nil {
+		if err := s.precopy(ctx); err != nil {
 			return nil, err
 		}
 	}
-	frozen, err := m.call(ipc.Command{Op: ipc.Freeze, DiskOnly: opts.DiskOnly != ""}, nil)
+	frozen, err := s.call(ipc.Command{Op: ipc.Freeze, DiskOnly: opts.DiskOnly != ""})
 	if err == nil && opts.DiskOnly == "" {
-		err = cmp.Or(m.store(frozen.Body.Changed), m.audit(frozen.Body.Saved))
+		err = cmp.Or(s.store(frozen.Body.Changed), s.audit(frozen.Body.Saved))
 	}
-	thawed, thawErr := m.call(ipc.Command{Op: ipc.Thaw}, nil)
+	thawed, thawErr := s.call(ipc.Command{Op: ipc.Thaw})
 	if err := cmp.Or(err, thawErr); err != nil {
 		return nil, err
+	} else if thawed.Body.LogSize > s.maxLogSize() {
+		return nil, errLying
 	}
-	manifest := &history.Manifest{
-		Disk: thawed.Body.Disk, NoMemory: cmp.Or(opts.DiskOnly, clean(thawed.Body.NoMemory, 500)),
-		Pause: thawed.Body.Paused,
+
+	m := &history.Manifest{
+		Org: s.From.Org, Disk: thawed.Body.Disk, Pause: thawed.Body.Paused,
+		NoMemory: cmp.Or(opts.DiskOnly, ipc.CutText(thawed.Body.NoMemory, 500)),
 	}
-	if manifest.NoMemory == "" {
-		manifest.Resident = pages.Total(frozen.Body.Saved)
+	c := &captured{manifest: m, logs: map[*pack.Writer]int64{s.diskLog: thawed.Body.LogSize}}
+	if m.NoMemory == "" {
+		m.Resident = pages.Total(frozen.Body.Saved)
+		m.Memory = &history.Memory{Runtime: s.Runtime, CPUFeatures: s.CPUFeatures}
+		m.Memory.State, m.Memory.Pages, c.logs[s.pageLog], err = s.recorder.Freeze(thawed.Data)
 	}
-	if err := m.commit(manifest, thawed.Body.LogSize, thawed.Data); err != nil {
-		return nil, err
-	}
-	return manifest, nil
+	return c, err
 }
 
 // precopy stores changed pages while the guest runs, for as long as that is gaining on it.
-func (m *machine) precopy(ctx context.Context) error {
-	if err := m.openRecorder(); err != nil {
+func (s *saver) precopy(ctx context.Context) error {
+	if err := s.openRecorder(); err != nil {
 		return err
 	}
 	for before := int64(math.MaxInt64); ctx.Err() == nil; {
-		round, err := m.call(ipc.Command{Op: ipc.Collect}, nil)
+		round, err := s.call(ipc.Command{Op: ipc.Collect})
 		if err != nil {
 			return err
 		}
 		size := pages.Total(round.Body.Changed)
-		if err := m.store(round.Body.Changed); err != nil || size <= smallRound || size > before/2 {
+		if err := s.store(round.Body.Changed); err != nil || size == 0 || size > before/2 {
 			return err
 		}
 		before = size
@@ -73,41 +103,40 @@ func (m *machine) precopy(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-func (m *machine) openRecorder() (err error) {
-	if m.pageLog != nil {
+func (s *saver) openRecorder() (err error) {
+	if s.pageLog != nil {
 		return nil
 	}
-	if m.pageLog, err = m.packs.Create(); err != nil {
+	if s.pageLog, err = s.history.Packs.Create(); err != nil {
 		return err
 	}
 	var root pack.Ref
-	if memory := m.spec.From.Memory; memory != nil {
+	if memory := s.From.Memory; memory != nil {
 		root = memory.Pages
 	}
-	m.reader = m.packs.Reader(append(slices.Clone(m.inherited), m.pageLog.Sealed()))
-	m.recorder = pages.NewRecorder(m.files[ipc.MemoryFD], pages.Open(m.reader, root), m.pageLog)
+	s.reader = s.history.Packs.Reader(append(slices.Clone(s.inherited), s.pageLog.Sealed()))
+	s.recorder = pages.NewRecorder(s.memory, pages.Open(s.reader, root), s.pageLog)
 	return nil
 }
 
 // store records the pages that the kernel has listed.
-func (m *machine) store(changed []pages.Range) error {
+func (s *saver) store(changed []pages.Range) error {
 	// A running guest's list may include pages that it has freed since.
-	room, end := 4*hostLimits(m.spec.Shape).Memory, int64(0)
+	room, end := 4*hostLimits(s.Shape).Memory, int64(0)
 	for _, r := range changed {
 		if r.Off < end || r.Len <= 0 || r.Len > room || r.Off > pages.Everything.End()-r.Len || (r.Off|r.Len)%pages.Size != 0 {
-			m.kill(errors.New("the machine's kernel listed pages that it cannot have"))
-			return m.death()
+			return errLying
 		}
 		room, end = room-r.Len, r.End()
 	}
-	return m.recorder.Store(changed)
+	return s.recorder.Store(changed)
 }
 
-func (m *machine) audit(saved []pages.Range) error {
-	if !m.plane.config.Audit {
+func (s *saver) audit(saved []pages.Range) error {
+	if !s.audits {
 		return nil
 	}
-	stale, err := m.recorder.Stale(saved)
+	stale, err := s.recorder.Stale(saved)
 	if len(stale) > 0 {
 		return fmt.Errorf("tracking missed %d changed pages, from %#x", len(stale), slices.Min(stale))
 	}
@@ -115,41 +144,36 @@ func (m *machine) audit(saved []pages.Range) error {
 }
 
 // commit makes a checkpoint durable, and completes its manifest.
-func (m *machine) commit(manifest *history.Manifest, logSize int64, state []byte) error {
-	if logSize > m.maxLogSize() {
-		return fmt.Errorf("the machine's kernel reports a disk of %d bytes, which is past its limit", logSize)
-	}
+func (s *saver) commit(c *captured) error {
+	m := c.manifest
 	var g errgroup.Group
-	g.Go(func() error {
-		_, err := m.diskLog.Seal(logSize)
-		return err
-	})
-	if manifest.NoMemory == "" {
-		memory := &history.Memory{Runtime: m.plane.runtime, CPUFeatures: m.plane.cpuFeatures}
-		manifest.Memory = memory
-		g.Go(func() (err error) {
-			memory.State, memory.Pages, err = m.recorder.Commit(state)
+	for log, size := range c.logs {
+		m.Stored += size - log.Sealed().Size
+		g.Go(func() error {
+			_, err := log.Seal(size)
 			return err
 		})
 	}
 	if err := g.Wait(); err != nil {
 		return err
 	}
-
-	manifest.Packs = slices.Clone(m.inherited)
-	var size int64
-	for _, log := range []*pack.Writer{m.diskLog, m.pageLog} {
-		if log == nil || log.Sealed().Size == 0 {
-			continue
-		}
-		if size += log.Sealed().Size; log == m.diskLog || manifest.Memory != nil {
-			manifest.Packs = append(manifest.Packs, log.Sealed())
+	m.Packs = slices.Clone(s.inherited)
+	for log, size := range c.logs {
+		if size > 0 {
+			m.Packs = append(m.Packs, log.Sealed())
 		}
 	}
-	manifest.Stored = size - m.stored
-	if err := m.plane.config.History.Put(manifest); err != nil {
+	if err := s.history.Put(m); err != nil {
 		return err
 	}
-	m.stored = size
+
+	// The machine goes on from this checkpoint, even if its owner deletes it.
+	latest := &s.releaseDisk
+	if m.Memory != nil {
+		latest = &s.releaseMemory
+	}
+	former := *latest
+	*latest = s.history.Hold(m)
+	former()
 	return nil
 }

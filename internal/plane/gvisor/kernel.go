@@ -37,10 +37,12 @@ var startingEnv = []string{"GOMAXPROCS=1", "GOGC=400"}
 
 // kernel is one numinous-runtime process, and the server's ends of its descriptors.
 type kernel struct {
+	id       string
 	group    *cgroup.Group
 	process  *os.Process
 	files    [ipc.EndFD]*os.File
 	control  *ipc.Conn[ipc.Command, ipc.Reply]
+	queries  *ipc.Conn[ipc.Query, ipc.Answer]
 	ready    ipc.Reply
 	yielding bool
 
@@ -55,11 +57,12 @@ type kernel struct {
 // spawn starts a kernel, and waits until it is ready for a guest. One that
 // nobody waits for yet gives way to running machines.
 func (p *Plane) spawn(background bool) (*kernel, error) {
-	group, err := p.cgroups.New(rand.Text())
+	id := rand.Text()
+	group, err := p.cgroups.New(id)
 	if err != nil {
 		return nil, err
 	}
-	k := &kernel{group: group, exited: make(chan struct{})}
+	k := &kernel{id: id, group: group, exited: make(chan struct{})}
 	if err = k.exec(p.config.Runtime); err == nil {
 		k.yield(background)
 		var answer ipc.Message[ipc.Reply]
@@ -83,7 +86,10 @@ func (k *kernel) yield(yes bool) {
 
 func (k *kernel) exec(program string) error {
 	var theirs [ipc.EndFD]*os.File
-	defer closeAll(theirs[:ipc.MemoryFD])
+	defer func() {
+		theirs[ipc.MemoryFD] = nil // which is ours too
+		closeAll(theirs[:])
+	}()
 	if err := k.connect(&theirs); err != nil {
 		return err
 	}
@@ -102,6 +108,7 @@ func (k *kernel) exec(program string) error {
 		return err
 	}
 	k.process, k.control = cmd.Process, ipc.NewConn[ipc.Command, ipc.Reply](k.files[ipc.ControlFD])
+	k.queries = ipc.NewConn[ipc.Query, ipc.Answer](k.files[ipc.QueriesFD])
 	go func() {
 		defer close(k.exited)
 		k.failure = fmt.Errorf("the machine's kernel ended (%w): %s", cmd.Wait(), &k.stderr)
@@ -115,7 +122,8 @@ func (k *kernel) exec(program string) error {
 // connect makes the descriptors of both sides.
 func (k *kernel) connect(theirs *[ipc.EndFD]*os.File) (err error) {
 	for fd, kind := range map[int]int{
-		ipc.ControlFD: unix.SOCK_STREAM, ipc.EventsFD: unix.SOCK_STREAM, ipc.StreamsFD: unix.SOCK_SEQPACKET, ipc.LinkFD: unix.SOCK_SEQPACKET,
+		ipc.ControlFD: unix.SOCK_STREAM, ipc.EventsFD: unix.SOCK_STREAM, ipc.QueriesFD: unix.SOCK_STREAM,
+		ipc.StreamsFD: unix.SOCK_SEQPACKET, ipc.LinkFD: unix.SOCK_SEQPACKET,
 	} {
 		if k.files[fd], theirs[fd], err = ipc.Pair(kind); err != nil {
 			return err
@@ -127,6 +135,14 @@ func (k *kernel) connect(theirs *[ipc.EndFD]*os.File) (err error) {
 			_ = unix.SetsockoptInt(int(end.Fd()), unix.SOL_SOCKET, unix.SO_SNDBUF, linkBuffer)
 		}
 	}
+	rejoin, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return os.NewSyscallError("socket", err)
+	}
+	theirs[ipc.RejoinFD] = os.NewFile(uintptr(rejoin), "rejoin")
+	if err := errors.Join(unix.Bind(rejoin, rejoinAddress(k.id)), unix.Listen(rejoin, 128)); err != nil {
+		return os.NewSyscallError("listen", err)
+	}
 	memory, err := unix.MemfdCreate("numinous-memory", unix.MFD_CLOEXEC)
 	if err != nil {
 		return os.NewSyscallError("memfd_create", err)
@@ -136,11 +152,20 @@ func (k *kernel) connect(theirs *[ipc.EndFD]*os.File) (err error) {
 	return nil
 }
 
-// call runs a command. A kernel that does not answer it properly is killed.
 func (k *kernel) call(c ipc.Command, file *os.File) (ipc.Message[ipc.Reply], error) {
+	return ask(k, k.control, ipc.Message[ipc.Command]{Body: c, File: file})
+}
+
+func (k *kernel) query(q ipc.Query) (ipc.Answer, error) {
+	answer, err := ask(k, k.queries, ipc.Message[ipc.Query]{Body: q})
+	return answer.Body, err
+}
+
+// ask kills a kernel that does not answer properly.
+func ask[Q, A any](k *kernel, conn *ipc.Conn[Q, A], request ipc.Message[Q]) (ipc.Message[A], error) {
 	watchdog := time.AfterFunc(hungAfter, func() { k.kill(errors.New("the machine's kernel hung")) })
 	defer watchdog.Stop()
-	answer, err := k.control.Call(ipc.Message[ipc.Command]{Body: c, File: file})
+	answer, err := conn.Call(request)
 	answer.File.Close()
 	if errors.Is(err, ipc.ErrBroken) {
 		_ = k.process.Kill() // if it is dying already, that is the better story

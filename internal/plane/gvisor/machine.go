@@ -15,8 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/numinous-sandbox/numinous/internal/cgroup"
-	"github.com/numinous-sandbox/numinous/internal/history/pages"
-	"github.com/numinous-sandbox/numinous/internal/pack"
+	"github.com/numinous-sandbox/numinous/internal/history"
 	"github.com/numinous-sandbox/numinous/internal/plane"
 	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/ipc"
 )
@@ -24,28 +23,12 @@ import (
 // machine implements plane.Machine.
 type machine struct {
 	*kernel
-	plane     *Plane
-	spec      plane.Spec
-	packs     *pack.Store
-	inherited []pack.Span // retained
+	plane *Plane
+	saver *saver
 
-	// mu is held for each operation.
+	// mu is held for each operation but a query.
 	mu       sync.Mutex
 	released bool
-	diskLog  *pack.Writer
-	pageLog  *pack.Writer // nil, with the next two, until a checkpoint has memory
-	reader   *pack.Reader
-	recorder *pages.Recorder
-	stored   int64 // the size of both logs at the last checkpoint
-}
-
-func newMachine(p *Plane, k *kernel, spec plane.Spec) *machine {
-	m := &machine{kernel: k, plane: p, spec: spec, packs: p.config.History.Packs, inherited: slices.Clone(spec.From.Packs)}
-	if spec.From.Memory == nil && !slices.Contains(m.inherited, p.agent) {
-		m.inherited = append(m.inherited, p.agent)
-	}
-	m.packs.Retain(m.inherited...)
-	return m
 }
 
 // hostLimits leaves room for the kernel, and for the host's share of each guest
@@ -58,42 +41,20 @@ func hostLimits(s plane.Shape) cgroup.Limits {
 	}
 }
 
-func (m *machine) start(ctx context.Context) (err error) {
-	if m.diskLog, err = m.packs.Create(); err != nil {
+func (m *machine) start(ctx context.Context, spec plane.Spec) error {
+	if err := m.group.Limit(hostLimits(spec.Shape)); err != nil {
 		return err
 	}
-	if err := m.group.Limit(hostLimits(m.spec.Shape)); err != nil {
-		return err
-	}
-	go m.serveEvents(append(slices.Clone(m.inherited), m.diskLog.Sealed()))
+	go m.saver.serveEvents(m.files[ipc.EventsFD], spec)
 	defer context.AfterFunc(ctx, func() { m.kill(context.Cause(ctx)) })()
-	from := m.spec.From
-	_, err = m.call(ipc.Command{Op: ipc.Start, Machine: &ipc.Machine{
-		Shape: m.spec.Shape, Disk: from.Disk, Log: m.diskLog.ID, Memory: from.Memory, Resident: from.Resident, Agent: m.plane.agent,
-	}}, m.diskLog.File)
+	from, log := spec.From, m.saver.diskLog
+	_, err := m.call(ipc.Command{Op: ipc.Start, Machine: &ipc.Machine{
+		Shape: spec.Shape, Disk: from.Disk, Log: log.ID, Memory: from.Memory, Resident: from.Resident, Agent: m.plane.agent,
+	}}, log.File)
 	if err == nil {
 		go m.limitLog()
 	}
 	return err
-}
-
-func (m *machine) serveEvents(readable []pack.Span) {
-	events := ipc.NewConn[ipc.Event, struct{}](m.files[ipc.EventsFD])
-	// The kernel is gone when this fails, or else left without an answer.
-	_ = events.Serve(func(e ipc.Message[ipc.Event]) (answer ipc.Message[struct{}], err error) {
-		e.File.Close()
-		if e.Body.OpenPack != 0 {
-			answer.File, err = m.packs.OpenFile(e.Body.OpenPack, readable)
-		} else if m.spec.OnOOM != nil {
-			m.spec.OnOOM(clean(e.Body.Killing, 64))
-		}
-		return answer, err
-	})
-}
-
-// clean makes a kernel's text fit to store and show.
-func clean(text string, limit int) string {
-	return strings.ToValidUTF8(text[:min(len(text), limit)], "")
 }
 
 // limitLog ends a kernel that writes more than its own limit on the disk allows.
@@ -106,21 +67,10 @@ func (m *machine) limitLog() {
 			return
 		case <-tick.C:
 		}
-		if !m.mu.TryLock() {
-			continue
-		}
-		info, err := m.diskLog.File.Stat()
-		if err == nil && info.Size() > m.maxLogSize() {
+		if info, err := m.saver.diskLog.File.Stat(); err == nil && info.Size() > m.saver.maxLogSize() {
 			m.kill(errors.New("the machine's kernel wrote past its disk limit"))
 		}
-		m.mu.Unlock()
 	}
-}
-
-// maxLogSize allows for a guest that fills its disk, and rewrites its image too,
-// on both sides of the commit that comes before a checkpoint's pause.
-func (m *machine) maxLogSize() int64 {
-	return m.diskLog.Sealed().Size + 2*(m.spec.Shape.Disk+m.spec.From.Disk.Used) + 64<<20
 }
 
 func (m *machine) Link() *os.File        { return m.files[ipc.LinkFD] }
@@ -175,6 +125,35 @@ func (m *machine) do(op ipc.Op) error {
 	return err
 }
 
+func (m *machine) Capture(ctx context.Context, opts plane.CheckpointOptions) (plane.Pending, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.alive() {
+		return nil, m.death()
+	}
+	defer m.yield(m.yielding)
+	m.yield(false)
+	pending, err := m.saver.capture(ctx, opts)
+	if errors.Is(err, errLying) {
+		m.kill(err)
+	}
+	return pending, err
+}
+
+func (m *machine) Checkpoint(ctx context.Context, opts plane.CheckpointOptions) (*history.Manifest, error) {
+	return wait(m.Capture(ctx, opts))
+}
+
+func (m *machine) HoldNextStart(hold bool) error {
+	_, err := m.query(ipc.Query{Op: ipc.Hold, On: hold})
+	return err
+}
+
+func (m *machine) Usage() (plane.Usage, error) {
+	answer, err := m.query(ipc.Query{Op: ipc.Measure})
+	return answer.Usage, err
+}
+
 func (m *machine) Destroy(ctx context.Context) (residue plane.Residue, err error) {
 	m.kill(errDestroyed) // which ends any operation
 	m.mu.Lock()
@@ -182,24 +161,13 @@ func (m *machine) Destroy(ctx context.Context) (residue plane.Residue, err error
 	m.yield(false)
 	if err = m.remove(ctx); !m.alive() && !m.released {
 		m.released = true
-		err = errors.Join(err, m.release())
+		err = errors.Join(err, m.unclaim(), m.saver.close())
 	}
 	// Its only mounts were in a namespace of its own, which ends with its processes.
 	var looked error
 	residue.Processes, residue.Cgroups, looked = m.group.Residue()
 	residue.Mounts = mountsOf(residue.Processes)
 	return residue, errors.Join(err, looked)
-}
-
-func (m *machine) release() (err error) {
-	if m.pageLog != nil {
-		err = errors.Join(m.reader.Close(), m.pageLog.Close())
-	}
-	if m.diskLog != nil {
-		err = errors.Join(err, m.diskLog.Close())
-	}
-	m.packs.Release(m.inherited...)
-	return err
 }
 
 // mountsOf lists the mount points that the processes can see.

@@ -10,12 +10,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 
 	"github.com/numinous-sandbox/numinous/internal/cgroup"
 	"github.com/numinous-sandbox/numinous/internal/history"
 	"github.com/numinous-sandbox/numinous/internal/pack"
 	"github.com/numinous-sandbox/numinous/internal/plane"
+	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/ipc"
 )
 
 // Config says how to run machines.
@@ -25,6 +27,11 @@ type Config struct {
 	History *history.Store
 	// Name tells this plane's cgroups from those of other servers on the host.
 	Name string
+	// Dir is where the plane notes its machines, for the next server to find.
+	Dir string
+	// Salvaged records the last checkpoint of a claimed machine that outlived its
+	// server. Open ends the machine after that.
+	Salvaged func(name string, last *history.Manifest) error
 	// Parked is the most kernels to keep ready, with no guest yet.
 	Parked int
 
@@ -51,9 +58,10 @@ type Plane struct {
 // Reclaim ends whatever a dead server of the given name left running.
 func Reclaim(name string) error { return cgroup.Reclaim(name) }
 
-// Open returns a plane, having checked that it can start a kernel.
+// Open returns a plane, having saved and ended the machines of the last server,
+// and checked that it can start a kernel.
 func Open(c Config) (_ *Plane, err error) {
-	if err := Reclaim(c.Name); err != nil {
+	if err := errors.Join(salvage(c), Reclaim(c.Name)); err != nil {
 		return nil, err
 	}
 	p := &Plane{config: c}
@@ -89,7 +97,7 @@ func storeAgent(packs *pack.Store, path string) (pack.Span, error) {
 	if _, err := w.File.Write(append(program, make([]byte, int(size)-len(program))...)); err != nil {
 		return pack.Span{}, err
 	}
-	span, err := w.Seal(size)
+	span, err := w.Finish(size)
 	if err == nil {
 		packs.Retain(span)
 	}
@@ -101,6 +109,7 @@ func (p *Plane) Start(ctx context.Context, spec plane.Spec) (plane.Machine, erro
 	if memory := spec.From.Memory; memory != nil && memory.Runtime != p.runtime {
 		return nil, fmt.Errorf("%w: it was taken by %s, and this is %s", plane.ErrIncompatible, memory.Runtime, p.runtime)
 	}
+	defer p.config.History.Hold(spec.From)()
 	if err := p.config.History.Packs.Verify(spec.From.Packs...); err != nil {
 		return nil, err
 	}
@@ -109,8 +118,18 @@ func (p *Plane) Start(ctx context.Context, spec plane.Spec) (plane.Machine, erro
 	if err != nil {
 		return nil, err
 	}
-	m := newMachine(p, kernel, spec)
-	if err := m.start(ctx); err != nil {
+	log, err := p.config.History.Packs.Create()
+	if err != nil {
+		return nil, errors.Join(err, kernel.remove(context.WithoutCancel(ctx)))
+	}
+	o := origin{Shape: spec.Shape, From: spec.From, Runtime: p.runtime, CPUFeatures: p.cpuFeatures}
+	if spec.From.Memory == nil && !slices.Contains(spec.From.Packs, p.agent) {
+		o.Agent = []pack.Span{p.agent}
+	}
+	m := &machine{kernel: kernel, plane: p}
+	m.saver = newSaver(p.config, o, log, func(c ipc.Command) (ipc.Message[ipc.Reply], error) { return kernel.call(c, nil) })
+	m.saver.memory = kernel.files[ipc.MemoryFD]
+	if err := m.start(ctx, spec); err != nil {
 		_, left := m.Destroy(context.WithoutCancel(ctx))
 		return nil, errors.Join(err, left)
 	}

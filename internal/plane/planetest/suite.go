@@ -17,6 +17,10 @@ func Run(t *testing.T, p plane.Plane) {
 		{"DestroyDuringCheckpoint", testDestroyDuringCheckpoint},
 		{"Link", testLink},
 		{"Streams", testStreams},
+		{"ProcessEvents", testProcessEvents},
+		{"HeldStart", testHeldStart},
+		{"Usage", testUsage},
+		{"CapturesOverlap", testCapturesOverlap},
 
 		{"ForksDiverge", testForksDiverge},
 		{"OnlyChangesAreStored", testOnlyChangesAreStored},

@@ -73,19 +73,22 @@ func (t *Tracker) Loaded(off int64, mapping []byte) error {
 
 // Collect returns the parts of wanted, which is in order, that may have changed
 // since they were last collected or loaded. The guest may be running, but every
-// page must have been loaded.
-func (t *Tracker) Collect(wanted []pages.Range) ([]pages.Range, error) {
+// page must have been loaded. If they are fewer than least bytes, it leaves them dirty
+// and returns none.
+func (t *Tracker) Collect(wanted []pages.Range, least int64) ([]pages.Range, error) {
 	if t.host == nil {
 		return wanted, nil
 	}
 	t.scanning.Lock()
 	defer t.scanning.Unlock()
 	if err := t.scan(wanted); err != nil {
-		t.locked(func() { t.clean = pages.Set{} })
+		t.Reset()
 		return nil, err
 	}
 	var changed []pages.Range
-	t.locked(func() { changed = t.dirtyIn(wanted) })
+	if t.locked(func() { changed = t.dirtyIn(wanted) }); pages.Total(changed) < least {
+		return nil, nil
+	}
 	for _, whole := range changed {
 		for r := range whole.Split(chunkSize) {
 			populate(at(t.chunks[r.Off/chunkSize].witness, r), r.Len)
@@ -104,6 +107,9 @@ func (t *Tracker) Collect(wanted []pages.Range) ([]pages.Range, error) {
 	}
 	return changed, nil
 }
+
+// Reset makes every page dirty.
+func (t *Tracker) Reset() { t.locked(func() { t.clean = pages.Set{} }) }
 
 func (t *Tracker) dirtyIn(ranges []pages.Range) (dirty []pages.Range) {
 	for _, r := range ranges {

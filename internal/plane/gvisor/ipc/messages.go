@@ -1,8 +1,10 @@
 // Package ipc is the protocol between the server and a machine's kernel
-// process. Both come from one release, so it can change freely.
+// process. A new release must be able to checkpoint the kernels that an old
+// one left running, so messages only gain fields, and numbers keep their meaning.
 package ipc
 
 import (
+	"strings"
 	"time"
 
 	"github.com/numinous-sandbox/numinous/internal/disk"
@@ -19,6 +21,8 @@ const (
 	StreamsFD            // each message carries a new stream for the agent
 	LinkFD               // each message is an IP packet
 	MemoryFD             // an empty memfd, for the guest's memory
+	QueriesFD            // a Conn, on which the server sends Queries
+	RejoinFD             // a listening socket, for a new ControlFD after the server's death
 	EndFD
 )
 
@@ -35,6 +39,7 @@ const (
 	Collect // list the pages changed since they were last listed
 	Freeze  // stop the guest, and begin to save it
 	Thaw    // follows any Freeze, even one that failed; the data is the saved kernel
+	Rejoin  // a new server's first; the file is a new EventsFD, and the answer's the memory
 )
 
 // Command is a request to the kernel.
@@ -81,6 +86,45 @@ type Reply struct {
 
 // Event is a request to the server. One field is set.
 type Event struct {
-	OpenPack pack.ID `json:",omitempty"` // answered with the file
-	Killing  string  `json:",omitempty"` // a process, for lack of memory
+	OpenPack  pack.ID              `json:",omitempty"` // answered with the file of its Part
+	Part      pack.Part            `json:",omitempty"`
+	Killing   string               `json:",omitempty"` // a process, for lack of memory
+	Processes []plane.ProcessEvent `json:",omitempty"`
+}
+
+// MaxEvents bounds Event.Processes.
+const MaxEvents = 2048
+
+// CutArgv returns the part of argv that fits plane.MaxArgv, as valid UTF-8.
+func CutArgv(argv []string) (cut []string) {
+	for room := plane.MaxArgv; len(argv) > 0 && room > 0; argv = argv[1:] {
+		cut, room = append(cut, CutText(argv[0], room)), room-len(argv[0])-1
+	}
+	return cut
+}
+
+// CutText makes a guest's text fit to store and show.
+func CutText(text string, limit int) string {
+	return strings.ToValidUTF8(strings.Clone(text[:min(len(text), limit)]), "")
+}
+
+// QueryOp says what a Query asks for.
+type QueryOp int
+
+// These follow Start, and are answered at once, even during a checkpoint.
+const (
+	Measure QueryOp = iota + 1
+	Hold            // the next start of a program
+	Claim           // outlive the server
+)
+
+// Query is a quick request to the kernel.
+type Query struct {
+	Op QueryOp
+	On bool `json:",omitempty"`
+}
+
+// Answer answers a Query.
+type Answer struct {
+	Usage plane.Usage `json:",omitzero"`
 }

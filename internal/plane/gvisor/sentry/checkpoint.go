@@ -37,8 +37,11 @@ type buffer struct{ bytes.Buffer }
 
 func (*buffer) Close() error { return nil }
 
+// smallRound is few enough bytes to copy while the guest stands still.
+const smallRound = 2 << 20
+
 // collect lists the changed pages of a guest that may be running, so that the
-// server can copy most of them before it stops.
+// server can copy most of them before it stops. It lists none if there are few.
 func (s *sentry) collect() ([]pages.Range, error) {
 	if err := s.memory.AwaitLoadAll(); err != nil {
 		return nil, err
@@ -47,7 +50,7 @@ func (s *sentry) collect() ([]pages.Range, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.tracker.Collect(resident)
+	return s.tracker.Collect(resident, smallRound)
 }
 
 // freeze stops the guest, and lists its changed pages. The server copies them
@@ -63,13 +66,14 @@ func (s *sentry) freeze(diskOnly bool) (r ipc.Reply, err error) {
 	f := &frozen{since: time.Now(), copied: make(chan struct{}), saved: make(chan struct{})}
 	s.frozen = f
 	s.pause()
+	s.processes.checkpointed()
 	if f.err = cmp.Or(err, s.root.Flush()); f.err != nil || diskOnly {
 		close(f.saved)
 		return r, f.err
 	}
 	listed := make(chan ipc.Reply, 1)
 	sink := &pageSink{finish: func(saved []pages.Range) error {
-		changed, err := s.tracker.Collect(saved)
+		changed, err := s.tracker.Collect(saved, 0)
 		listed <- ipc.Reply{Changed: changed, Saved: saved}
 		<-f.copied // gVisor restarts its clock next, which writes to the guest's memory
 		return err
@@ -106,9 +110,10 @@ func (s *sentry) thaw() (r reply, err error) {
 	if err = f.err; err == nil {
 		r.Body.Disk, r.Body.LogSize, err = s.root.Disk.Commit()
 	}
-	s.kernel.Unpause()
+	s.unpause()
 	r.Body.Paused, s.frozen = time.Since(f.since), nil
 	s.busy.Unlock()
+	s.processes.flush()
 
 	if f.noMemory != nil {
 		r.Body.NoMemory, _, _ = strings.Cut(f.noMemory.Error(), "\n")

@@ -56,7 +56,7 @@ func filterSyscalls(p platform.Platform, compiled []byte) ([]byte, error) {
 		return nil, seccomp.SetFilter(filter)
 	}
 	// These are runsc's rules at their strictest, which let it open no file and no socket.
-	options := config.Options{Platform: p.SeccompInfo(), ControllerFD: ipc.ControlFD, VendorSyscalls: config.HostVendorSyscalls()}
+	options := config.Options{Platform: p.SeccompInfo(), ControllerFD: ipc.RejoinFD, VendorSyscalls: config.HostVendorSyscalls()}
 	allowed, denied := config.Rules(options)
 	allowed.Add(unix.SYS_PWRITEV, seccomp.MatchAll{})
 	allowed.Add(unix.SYS_RECVMSG, seccomp.PerArg{seccomp.AnyValue{}, seccomp.AnyValue{}, seccomp.EqualTo(ipc.ReadFlags)})

@@ -105,9 +105,7 @@ func (s *sentry) killLargest() *kernel.ThreadGroup {
 		return nil
 	}
 	process := victim.ThreadGroup()
-	if _, err := s.events.Call(ipc.Message[ipc.Event]{Body: ipc.Event{Killing: process.Leader().Name()}}); err != nil {
-		log.Warningf("report a kill: %v", err)
-	}
+	s.server.tell(ipc.Event{Killing: process.Leader().Name()})
 	// It fails only if the process has ended by itself.
 	_ = s.kernel.SendExternalSignalThreadGroup(process, kernel.SignalInfoPriv(linux.SIGKILL))
 	return process

@@ -2,18 +2,20 @@
 // unmodified, with our loader around it in place of runsc.
 //
 // The process confines itself before it is told what to run, so the server
-// keeps some ready. It ends when the server hangs up or the agent exits.
+// keeps some ready. It ends when the agent exits or, unless it is claimed, when
+// the server hangs up.
 package sentry
 
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
+	"os/signal"
 	"runtime"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"gvisor.dev/gvisor/pkg/cpuid"
@@ -46,16 +48,20 @@ type (
 
 // sentry is the state of the process. Commands are handled one at a time.
 type sentry struct {
-	events *ipc.Conn[ipc.Event, struct{}]
-	packs  *pack.Reader
+	server  server
+	claimed atomic.Bool
+	packs   *pack.Reader
 
 	kernel  *kernel.Kernel
 	memory  *pgalloc.MemoryFile
 	clocks  *sentrytime.CalibratedClocks
 	tracker *dirty.Tracker
 
-	root    *diskfs.Filesystem
-	network *network
+	shape     plane.Shape
+	processes *processes
+	meter     meter
+	root      *diskfs.Filesystem
+	network   *network
 
 	busy       sync.Mutex // held from Freeze to Thaw, and while memory is reclaimed
 	frozen     *frozen
@@ -64,18 +70,15 @@ type sentry struct {
 
 // Run serves the server's commands until it hangs up.
 func Run() error {
+	time.Local = time.UTC // loading a zone would open a file
 	log.SetLevel(log.Warning)
 	fingerprint.Store(stateFormat)
-	s := &sentry{events: ipc.NewConn[ipc.Event, struct{}](os.NewFile(ipc.EventsFD, "events"))}
-	s.packs = pack.NewReader(func(id pack.ID) (*os.File, error) {
-		answer, err := s.events.Call(ipc.Message[ipc.Event]{Body: ipc.Event{OpenPack: id}})
-		return answer.File, err
-	})
-	err := ipc.NewConn[ipc.Command, ipc.Reply](os.NewFile(ipc.ControlFD, "control")).Serve(s.handle)
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return err
+	// Writing to a dead server's pipe would otherwise be fatal.
+	signal.Ignore(syscall.SIGPIPE)
+	s := &sentry{}
+	s.server.connect(os.NewFile(ipc.EventsFD, "events"))
+	s.packs = pack.NewRemoteReader(s.server.openPack)
+	return s.serve()
 }
 
 func (s *sentry) handle(c command) (r reply, err error) {
@@ -87,13 +90,15 @@ func (s *sentry) handle(c command) (r reply, err error) {
 	case ipc.Pause:
 		s.pause()
 	case ipc.Resume:
-		s.kernel.Unpause()
+		s.unpause()
 	case ipc.Collect:
 		r.Body.Changed, err = s.collect()
 	case ipc.Freeze:
 		r.Body, err = s.freeze(c.Body.DiskOnly)
 	case ipc.Thaw:
 		r, err = s.thaw()
+	case ipc.Rejoin:
+		r, err = s.rejoin(c.File)
 	default:
 		err = fmt.Errorf("unknown command %d", c.Body.Op)
 	}
@@ -162,10 +167,14 @@ func version() string {
 }
 
 func (s *sentry) start(m *ipc.Machine, diskLog *os.File) error {
-	now := func() int64 { return s.kernel.RealtimeClock().Now().Nanoseconds() }
+	now := func() int64 {
+		s.meter.diskChanges.Add(1) // the disk asks the time for every change, and for nothing else
+		return s.kernel.RealtimeClock().Now().Nanoseconds()
+	}
 	backing := diskfs.Backing{Packs: s.packs, Memory: s.memory, Now: now}
 	backing.Disk = disk.Open(disk.Options{Root: m.Disk, Packs: s.packs, Log: diskLog, LogID: m.Log, Now: now})
-	s.network = &network{}
+	s.shape, s.network = m.Shape, &network{}
+	s.processes = watchProcesses(func(events []plane.ProcessEvent) { s.server.tell(ipc.Event{Processes: events}) })
 	s.limitProcess(m.Shape)
 
 	begin := s.boot
@@ -176,10 +185,12 @@ func (s *sentry) start(m *ipc.Machine, diskLog *os.File) error {
 		return err
 	}
 	backing.Disk.SetLimit(m.Shape.Disk)
+	s.startMeter()
 	if err := s.kernel.Start(); err != nil {
 		return err
 	}
 	go s.limitMemory(m.Shape)
+	go func() { _ = ipc.NewConn[ipc.Query, ipc.Answer](os.NewFile(ipc.QueriesFD, "queries")).Serve(s.answer) }()
 	go func() {
 		agent := s.kernel.GlobalInit()
 		agent.WaitExited()
@@ -194,6 +205,11 @@ func (s *sentry) pause() {
 	const patience = 30 * time.Second
 	defer time.AfterFunc(patience, func() { die("a process is stuck in the sandbox's kernel") }).Stop()
 	s.kernel.Pause()
+}
+
+func (s *sentry) unpause() {
+	s.excuse()
+	s.kernel.Unpause()
 }
 
 // die ends the machine. The server reports why.

@@ -19,7 +19,7 @@ func (s *sentry) limitProcess(shape plane.Shape) {
 	gomaxprocs.SetBase(min(max(shape.VCPU, 2), runtime.NumCPU()))
 	usage.MinimumTotalMemoryBytes, usage.MaximumTotalMemoryBytes = uint64(shape.Memory), uint64(shape.Memory)
 	tmpfs.SetTotalHostMem(uint64(shape.Memory))
-	s.limitSyscalls(shape.Processes)
+	s.wrapSyscalls(shape.Processes)
 }
 
 // reshape shows a restored guest its new shape. gVisor has no call for this.

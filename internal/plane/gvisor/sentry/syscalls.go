@@ -10,8 +10,9 @@ import (
 	_ "gvisor.dev/gvisor/pkg/sentry/syscalls/linux" // registers the table
 )
 
-// limitSyscalls wraps the system calls that could take a guest past its shape.
-func (s *sentry) limitSyscalls(processes int) {
+// wrapSyscalls wraps the system calls that start programs, and those that could
+// take a guest past its shape.
+func (s *sentry) wrapSyscalls(processes int) {
 	table, _ := kernel.LookupSyscallTable(abi.Linux, arch.Host)
 	var forking atomic.Int64
 	for number, call := range table.Table {
@@ -20,6 +21,10 @@ func (s *sentry) limitSyscalls(processes int) {
 			call.Fn = capped(call.Fn, &forking, int64(processes))
 		case "read", "pread64":
 			call.Fn = s.inPieces(call.Fn, 1)
+		case "execve":
+			call.Fn = s.processes.gated(call.Fn, 1)
+		case "execveat":
+			call.Fn = s.processes.gated(call.Fn, 2)
 		case "getrandom":
 			call.Fn = s.inPieces(call.Fn, 0)
 		}

@@ -1,0 +1,103 @@
+package gvisor
+
+import (
+	"errors"
+	"io"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/numinous-sandbox/numinous/internal/history"
+	"github.com/numinous-sandbox/numinous/internal/history/pages"
+	"github.com/numinous-sandbox/numinous/internal/pack"
+	"github.com/numinous-sandbox/numinous/internal/plane"
+	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/ipc"
+)
+
+// origin is what a machine was started from, and on.
+type origin struct {
+	Shape                plane.Shape
+	From                 *history.Manifest
+	Agent                []pack.Span // if it was booted
+	Runtime, CPUFeatures string
+}
+
+// saver is a machine's stored data: what it may read, and its checkpoints.
+// Its captures and its close do not overlap.
+type saver struct {
+	origin
+	history *history.Store
+	audits  bool
+	call    func(ipc.Command) (ipc.Message[ipc.Reply], error)
+	memory  io.ReaderAt
+
+	inherited   []pack.Span
+	releaseFrom func()
+	diskLog     *pack.Writer
+	pageLog     *pack.Writer // nil, with the next two, until a checkpoint has memory
+	reader      *pack.Reader
+	recorder    *pages.Recorder
+
+	backlog    chan struct{} // a token for each checkpoint that is not durable yet
+	committing sync.WaitGroup
+	previous   chan struct{} // closed when the latest capture is durable, or has failed
+
+	// These belong to the commit whose turn it is.
+	releaseDisk, releaseMemory func()
+}
+
+// maxBacklog bounds how far a machine's checkpoints run ahead of the host's disk.
+const maxBacklog = 16
+
+func newSaver(c Config, o origin, diskLog *pack.Writer, call func(ipc.Command) (ipc.Message[ipc.Reply], error)) *saver {
+	s := &saver{
+		origin: o, history: c.History, audits: c.Audit, call: call, diskLog: diskLog,
+		inherited: slices.Concat(o.From.Packs, o.Agent), releaseFrom: c.History.Hold(o.From),
+		backlog: make(chan struct{}, maxBacklog), previous: make(chan struct{}),
+		releaseDisk: func() {}, releaseMemory: func() {},
+	}
+	close(s.previous)
+	c.History.Packs.Retain(o.Agent...)
+	return s
+}
+
+// close follows the end of the machine.
+func (s *saver) close() (err error) {
+	s.committing.Wait()
+	if s.pageLog != nil {
+		err = errors.Join(s.reader.Close(), s.pageLog.Close())
+	}
+	err = errors.Join(err, s.diskLog.Close())
+	s.releaseDisk()
+	s.releaseMemory()
+	s.releaseFrom()
+	s.history.Packs.Release(s.Agent...)
+	return err
+}
+
+// maxLogSize allows for a guest that fills its disk, and rewrites its image too,
+// on both sides of the commit that comes before a checkpoint's pause.
+func (s *saver) maxLogSize() int64 {
+	return s.diskLog.Sealed().Size + int64(len(s.backlog)+1)*2*(s.Shape.Disk+s.From.Disk.Used) + 64<<20
+}
+
+// serveEvents hands the kernel its packs, and passes on its news, until it is gone.
+func (s *saver) serveEvents(socket *os.File, spec plane.Spec) {
+	readable := append(slices.Clone(s.inherited), pack.Span{ID: s.diskLog.ID})
+	_ = ipc.NewConn[ipc.Event, struct{}](socket).Serve(func(m ipc.Message[ipc.Event]) (answer ipc.Message[struct{}], err error) {
+		m.File.Close()
+		switch e := m.Body; {
+		case e.OpenPack != 0:
+			answer.File, err = s.history.Packs.OpenPart(e.OpenPack, e.Part, readable)
+		case len(e.Processes) > 0 && spec.OnProcesses != nil:
+			events := e.Processes[:min(len(e.Processes), ipc.MaxEvents)]
+			for i := range events {
+				events[i].Argv = ipc.CutArgv(events[i].Argv)
+			}
+			spec.OnProcesses(events)
+		case len(e.Processes) == 0 && spec.OnOOM != nil:
+			spec.OnOOM(ipc.CutText(e.Killing, 64))
+		}
+		return answer, err
+	})
+}

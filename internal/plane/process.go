@@ -1,0 +1,53 @@
+package plane
+
+import "time"
+
+// MaxHold is the longest that a process waits for a checkpoint to precede it.
+const MaxHold = 2 * time.Second
+
+// AgentPID is the agent's process. Its children are the API's commands, and orphans.
+const AgentPID = 1
+
+// MaxArgv bounds the bytes of a ProcessEvent's arguments, beyond which they are cut.
+const MaxArgv = 4 << 10
+
+// EventKind says what a process did.
+type EventKind uint8
+
+// A process starts once for each program that it runs. One that was forked and
+// ran none has no events.
+const (
+	Held    EventKind = iota + 1 // it is about to start a program, and waits; see Machine.HoldNextStart
+	Started                      // it has started a program
+	Exited
+	Dropped // events came too fast, and some are lost
+)
+
+// ProcessEvent is the guest's own word, bounded and made valid UTF-8.
+type ProcessEvent struct {
+	Kind EventKind
+	At   time.Time
+	PID  int
+	// Parent is the nearest ancestor that has started a program, or the agent.
+	// Exited leaves it out.
+	Parent int
+	Argv   []string `json:",omitempty"` // of Held and Started
+
+	// Of Exited. They cover the children that it waited for.
+	ExitCode   int           `json:",omitempty"` // 128 plus the signal's number, if one killed it
+	CPU        time.Duration `json:",omitempty"` // sampled every 10 ms
+	PeakMemory int64         `json:",omitempty"`
+}
+
+// Usage is a guest's own account of itself. The counters start anew in each machine.
+type Usage struct {
+	Memory, Disk int64 // bytes in use; the disk's are beyond those of the image
+	Processes    int   // apart from the agent
+
+	CPU time.Duration // sampled every 10 ms
+	// Wakes counts the times that a process other than the agent ran. While it and
+	// DiskChanges stand still, a checkpoint would hold nothing new.
+	Wakes uint64
+	// DiskChanges grows whenever the disk is written, by the agent too.
+	DiskChanges uint64
+}
