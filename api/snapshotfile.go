@@ -16,7 +16,7 @@ const (
 // SnapshotFileQuery is the query of GET /snapshots/{id}/files, which answers a
 // [SnapshotFile] without starting a machine.
 type SnapshotFileQuery struct {
-	Path string `query:"path" required:"true" minLength:"1" maxLength:"4096" doc:"From the root of the disk."`
+	Path string `query:"path" required:"true" minLength:"1" maxLength:"4096" doc:"Absolute, or relative to the image's WORKDIR."`
 	List bool   `query:"list" doc:"List the directory, following a symbolic link to it."`
 
 	MaxBytes int64 `query:"max_bytes" default:"16777216" minimum:"1" maximum:"67108864" doc:"Read at most this much of a file."`

@@ -27,7 +27,7 @@ func (s CheckpointState) Forkable() bool { return s == CheckpointStored || s == 
 
 // StepsQuery is the query of GET S/steps, which answers [Steps].
 type StepsQuery struct {
-	Full   bool  `query:"full" doc:"Add each step's processes, files and flows."`
+	Full   bool  `query:"full" doc:"Add each step's processes, files and flows. The answer may then hold fewer steps than the limit."`
 	Limit  int   `query:"limit" default:"2000" minimum:"1" maximum:"10000" doc:"Return only the newest this many, still oldest first."`
 	Before int64 `query:"before" minimum:"0" doc:"Only steps with a lower seq."`
 }
@@ -56,6 +56,9 @@ type Step struct {
 	DurationMS      float64   `json:"duration_ms"`
 	CPUMS           float64   `json:"cpu_ms" doc:"Sampled every 10 ms."`
 	PeakMemoryBytes int64     `json:"peak_memory_bytes" doc:"Of its largest process."`
+	ProcessCount    int       `json:"process_count" doc:"How many programs it ran."`
+	SentBytes       int64     `json:"sent_bytes" doc:"Over its flows."`
+	ReceivedBytes   int64     `json:"received_bytes"`
 
 	SnapshotID       string          `json:"snapshot_id" doc:"The checkpoint just after it, or empty if none was taken."`
 	BeforeSnapshotID string          `json:"before_snapshot_id,omitempty" doc:"The last checkpoint before it."`
@@ -64,9 +67,15 @@ type Step struct {
 	ParentSeq int64 `json:"parent_seq" doc:"The step that it followed: after a rewind, not the last. 0 is the sandbox's start."`
 	Abandoned bool  `json:"abandoned,omitempty" doc:"A rewind undid it: it is not on the line that leads to the present."`
 
+	StepDetail
+	Files *FileChanges `json:"files,omitempty" doc:"With full."`
+}
+
+// StepDetail is the start of what happened in a step.
+type StepDetail struct {
 	Processes []StepProcess `json:"processes,omitzero" doc:"With full: the first programs that it ran."`
-	Files     *FileChanges  `json:"files,omitempty" doc:"With full."`
-	Flows     []StepFlow    `json:"flows,omitzero" doc:"With full: the first remotes that the sandbox talked to meanwhile."`
+	Flows     []StepFlow    `json:"flows,omitzero" doc:"With full: the first connections that the sandbox made meanwhile."`
+	Lookups   []StepLookup  `json:"lookups,omitzero" doc:"With full: the first names that the sandbox looked up meanwhile."`
 }
 
 // StepProcess is a program that ran in a step.
@@ -81,14 +90,22 @@ type StepProcess struct {
 	PeakMemoryBytes int64     `json:"peak_memory_bytes"`
 }
 
-// StepFlow is the traffic with one remote.
+// StepFlow is a connection that a sandbox made, or tried to.
 type StepFlow struct {
 	Protocol      string `json:"protocol"`
 	Remote        string `json:"remote" doc:"address:port"`
 	Host          string `json:"host,omitempty" doc:"The name that the sandbox looked up for the address."`
-	Denied        bool   `json:"denied,omitempty"`
+	Denied        bool   `json:"denied,omitempty" doc:"The server did not allow it."`
+	Failed        bool   `json:"failed,omitempty" doc:"The remote did not accept it."`
 	SentBytes     int64  `json:"sent_bytes"`
 	ReceivedBytes int64  `json:"received_bytes"`
+}
+
+// StepLookup is a question that a sandbox asked of its name server.
+type StepLookup struct {
+	Name   string `json:"name"`
+	Type   string `json:"type"`
+	Denied bool   `json:"denied,omitempty"`
 }
 
 // FileOp says what became of a path.
@@ -103,9 +120,9 @@ const (
 
 // FileChanges is how one disk differs from another.
 type FileChanges struct {
-	Unavailable CheckpointState `json:"unavailable,omitempty" enum:"expired,none" doc:"Set if one of the two checkpoints is not there to compare."`
+	Unavailable CheckpointState `json:"unavailable,omitempty" enum:"expired,none" doc:"Set on a step if a checkpoint on either side of it is not there to compare."`
 
-	Added     int          `json:"added"`
+	Added     int          `json:"added" doc:"The counts go on beyond the list, up to the server's bound on one comparison."`
 	Modified  int          `json:"modified"`
 	Deleted   int          `json:"deleted"`
 	Changes   []FileChange `json:"changes" doc:"Sorted by path."`
@@ -141,7 +158,7 @@ type StepDiff struct {
 
 // SeriesQuery is the query of GET S/steps/series, which answers a [Series].
 type SeriesQuery struct {
-	Fields string `query:"fields" maxLength:"1024" doc:"Comma-separated, of: duration_ms, cpu_ms, peak_memory_bytes, exit_code, processes, sent_bytes, received_bytes, checkpoint_bytes, pause_ms. Default: all."`
+	Fields string `query:"fields" maxLength:"1024" doc:"Comma-separated, of: duration_ms, cpu_ms, peak_memory_bytes, exit_code, process_count, sent_bytes, received_bytes, checkpoint_bytes, pause_ms. Default: all."`
 	Limit  int    `query:"limit" default:"10000" minimum:"1" maximum:"10000" doc:"Return only the newest this many, still oldest first."`
 	Before int64  `query:"before" minimum:"0" doc:"Only steps with a lower seq."`
 }
@@ -176,13 +193,13 @@ type Comparison struct {
 type StepPair struct {
 	Step    *Step    `json:"step"`
 	Against *Step    `json:"against"`
-	Same    bool     `json:"same" doc:"They have the same command and exit code."`
-	Differs []string `json:"differs,omitempty" doc:"command, exit_code, or missing."`
+	Same    bool     `json:"same" doc:"Nothing that was compared differs."`
+	Differs []string `json:"differs,omitempty" doc:"missing, command or exit_code. A rerun compares stdout and stderr too."`
 }
 
-// Rerun is the body of POST S/steps/{seq}/rerun, which forks the checkpoint after
-// step seq, runs the step that followed it, and answers a [RerunResult]. Step 0 is
-// the sandbox's start.
+// Rerun is the body of POST S/steps/{seq}/rerun, which forks the sandbox as it was
+// after step seq, runs the step that followed, and answers a [RerunResult]. Step 0
+// is the sandbox's start.
 type Rerun struct {
 	Command    string            `json:"command,omitempty" maxLength:"1048576" doc:"Run this in place of the next step."`
 	TimeoutSec float64           `json:"timeout_sec,omitempty" exclusiveMinimum:"0" maximum:"31536000" doc:"Default 600."`

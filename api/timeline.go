@@ -15,7 +15,7 @@ type TreeNode struct {
 	ID         string    `json:"id"`
 	ParentID   string    `json:"parent_id,omitempty"`
 	SnapshotID string    `json:"snapshot_id,omitempty" doc:"The snapshot that it was forked from."`
-	ParentSeq  int64     `json:"parent_seq" doc:"The parent's last step that it inherits. 0 is none."`
+	ParentSeq  *int64    `json:"parent_seq" doc:"The parent's last step that it inherits: 0 if none, and null if that is no longer known."`
 	Depth      int       `json:"depth"`
 	State      State     `json:"state"`
 	Steps      int64     `json:"steps"`

@@ -89,6 +89,12 @@ func (c *Client) PatchLabels(ctx context.Context, id string, labels map[string]*
 	return call[api.SandboxLabels](ctx, c, request{method: http.MethodPatch, path: route("/sandboxes/%s/labels", id), json: api.PatchLabels{Labels: labels}})
 }
 
+// Activity says when each of some sandboxes last did something, and whether it
+// has stalled. It leaves out unknown ids, and wakes nothing.
+func (c *Client) Activity(ctx context.Context, ids ...string) ([]api.Activity, error) {
+	return list[api.Activity](ctx, c, request{method: http.MethodPost, path: "/sandboxes/activity", json: api.ActivityQuery{IDs: append([]string{}, ids...)}})
+}
+
 // Events lists what has happened to a sandbox, oldest first.
 func (c *Client) Events(ctx context.Context, id string) ([]api.Event, error) {
 	return array[api.Event](ctx, c, request{method: http.MethodGet, path: route("/sandboxes/%s/events", id)})

@@ -28,6 +28,13 @@ func (c *Client) Compare(ctx context.Context, sandboxID string, q api.CompareQue
 	return call[api.Comparison](ctx, c, request{method: http.MethodGet, path: route("/sandboxes/%s/steps/compare", sandboxID), query: q})
 }
 
+// ForkStep starts copies of a sandbox as it was after step seq, or for 0 just
+// before its first.
+func (c *Client) ForkStep(ctx context.Context, sandboxID string, seq int64, req api.Fork) (*api.Forked, error) {
+	path := route("/sandboxes/%s/steps/%s/fork", sandboxID, strconv.FormatInt(seq, 10))
+	return call[api.Forked](ctx, c, request{method: http.MethodPost, path: path, json: req})
+}
+
 // Rerun forks a sandbox as it was after step seq, and runs the next step in the
 // fork. The caller destroys the fork.
 func (c *Client) Rerun(ctx context.Context, sandboxID string, seq int64, req api.Rerun) (*api.RerunResult, error) {
