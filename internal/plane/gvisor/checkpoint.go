@@ -121,20 +121,27 @@ func (s *saver) openRecorder() (err error) {
 
 // store records the pages that the kernel has listed.
 func (s *saver) store(changed []pages.Range) error {
+	if err := s.check(changed); err != nil {
+		return err
+	}
+	return s.recorder.Store(changed)
+}
+
+func (s *saver) check(listed []pages.Range) error {
 	// A running guest's list may include pages that it has freed since.
 	room, end := 4*hostLimits(s.Shape).Memory, int64(0)
-	for _, r := range changed {
+	for _, r := range listed {
 		if r.Off < end || r.Len <= 0 || r.Len > room || r.Off > pages.Everything.End()-r.Len || (r.Off|r.Len)%pages.Size != 0 {
 			return errLying
 		}
 		room, end = room-r.Len, r.End()
 	}
-	return s.recorder.Store(changed)
+	return nil
 }
 
 func (s *saver) audit(saved []pages.Range) error {
-	if !s.audits {
-		return nil
+	if err := s.check(saved); err != nil || !s.audits {
+		return err
 	}
 	stale, err := s.recorder.Stale(saved)
 	if len(stale) > 0 {

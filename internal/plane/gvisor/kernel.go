@@ -21,7 +21,9 @@ import (
 
 const (
 	// hungAfter is how long a kernel may take over any command before it is killed.
-	hungAfter = 5 * time.Minute
+	hungAfter = time.Minute
+	// loadedAfter is the same for a command that waits for a restore's memory.
+	loadedAfter = 5 * time.Minute
 	// linkBuffer holds a full TCP window, since a packet that does not fit is lost.
 	linkBuffer = 8 << 20
 	// highFD makes a kernel start with a large descriptor table: growing one
@@ -153,17 +155,21 @@ func (k *kernel) connect(theirs *[ipc.EndFD]*os.File) (err error) {
 }
 
 func (k *kernel) call(c ipc.Command, file *os.File) (ipc.Message[ipc.Reply], error) {
-	return ask(k, k.control, ipc.Message[ipc.Command]{Body: c, File: file})
+	patience := hungAfter
+	if !c.DiskOnly && (c.Op == ipc.Collect || c.Op == ipc.Freeze) {
+		patience = loadedAfter
+	}
+	return ask(k, k.control, ipc.Message[ipc.Command]{Body: c, File: file}, patience)
 }
 
 func (k *kernel) query(q ipc.Query) (ipc.Answer, error) {
-	answer, err := ask(k, k.queries, ipc.Message[ipc.Query]{Body: q})
+	answer, err := ask(k, k.queries, ipc.Message[ipc.Query]{Body: q}, hungAfter)
 	return answer.Body, err
 }
 
 // ask kills a kernel that does not answer properly.
-func ask[Q, A any](k *kernel, conn *ipc.Conn[Q, A], request ipc.Message[Q]) (ipc.Message[A], error) {
-	watchdog := time.AfterFunc(hungAfter, func() { k.kill(errors.New("the machine's kernel hung")) })
+func ask[Q, A any](k *kernel, conn *ipc.Conn[Q, A], request ipc.Message[Q], patience time.Duration) (ipc.Message[A], error) {
+	watchdog := time.AfterFunc(patience, func() { k.kill(errors.New("the machine's kernel hung")) })
 	defer watchdog.Stop()
 	answer, err := conn.Call(request)
 	answer.File.Close()

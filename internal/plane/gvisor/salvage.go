@@ -105,7 +105,7 @@ func salvageOne(c Config, id string) (*saver, error) {
 	}
 	socket := os.NewFile(uintptr(fd), "control")
 	defer socket.Close()
-	if err := errors.Join(unix.Connect(fd, rejoinAddress(id)), socket.SetDeadline(time.Now().Add(hungAfter))); err != nil {
+	if err := errors.Join(unix.Connect(fd, rejoinAddress(id)), socket.SetDeadline(time.Now().Add(loadedAfter))); err != nil {
 		return nil, err
 	}
 	var found claim

@@ -60,6 +60,58 @@ def change(at):
 	}
 }
 
+func testCheckpointWhileLoading(t *testing.T, p plane.Plane) {
+	g := Boot(t, p)
+	g.serve(`
+import mmap, threading
+def fresh():
+    m = mmap.mmap(-1, 1 << 20, mmap.MAP_PRIVATE)
+    m.write(b"x" * len(m))
+    return m
+maps = [fresh() for _ in range(150)]
+def recycle():
+    while True: maps.insert(0, fresh()); maps.pop()
+threading.Thread(target=recycle).start()`)
+	for range 3 {
+		m := g.Save()
+		g.End()
+		g = g.Restore(m)
+	}
+	g.wantAnswer("all(m[-1:] == b'x' for m in maps[:])", "True")
+}
+
+// testWaitsAreNotInterrupted calls the C library, since Python would retry.
+func testWaitsAreNotInterrupted(t *testing.T, p plane.Plane) {
+	g := Boot(t, p)
+	g.serve(`
+import ctypes, os, select, signal, struct, time
+from concurrent.futures import ThreadPoolExecutor
+c, buffer = ctypes.CDLL(None), lambda: ctypes.create_string_buffer(128)
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+os.mkfifo("/fifo")
+(r, w), poll, empty, semaphore = os.pipe(), select.epoll(), select.epoll(), c.semget(0, 1, 0o600)
+poll.register(r)
+def timed():
+    began = time.monotonic()
+    return c.epoll_wait(empty.fileno(), buffer(), 1, 1500) == 0 and time.monotonic() - began >= 1.5
+waits = [ThreadPoolExecutor().submit(f) for f in (
+    lambda: c.open(b"/fifo", 0) > 0,
+    lambda: c.epoll_wait(poll.fileno(), buffer(), 1, -1) == 1,
+    lambda: c.epoll_wait(poll.fileno(), buffer(), 1, 600_000) == 1,
+    lambda: c.semop(semaphore, struct.pack("Hhh", 0, -1, 0), 1) == 0,
+    lambda: c.sigwaitinfo(struct.pack("16Q", 1 << signal.SIGUSR1 - 1, *[0] * 15), buffer()) == signal.SIGUSR1,
+    timed)]
+def finish():
+    os.open("/fifo", os.O_RDWR); os.write(w, b"x"); os.kill(os.getpid(), signal.SIGUSR1)
+    c.semop(semaphore, struct.pack("Hhh", 0, 1, 0), 1)
+    return {wait.result() for wait in waits}
+time.sleep(0.1)`)
+	g.Save()
+	for _, g := range []*Guest{g.Restore(g.Save()), g} {
+		g.wantAnswer("finish()", "{True}")
+	}
+}
+
 func testDiskOnly(t *testing.T, p plane.Plane) {
 	g := Boot(t, p)
 	g.serve(`
@@ -156,12 +208,15 @@ func testConnections(t *testing.T, p plane.Plane) {
 import fcntl, socket, sqlite3
 server = socket.create_server(("::", 8000), family=socket.AF_INET6, dualstack_ipv6=True)
 pairs = [(socket.create_connection((host, 8000)), server.accept()[0]) for host in ("127.0.0.1", "::1", "198.18.0.2")]
+own = socket.create_server(("198.18.0.2", 8001))
+pairs += [(socket.create_connection(("198.18.0.2", 8001)), own.accept()[0]) for _ in range(20)]
 for near, _ in pairs: near.send(b"a")
+udp = socket.socket(type=socket.SOCK_DGRAM); udp.bind(("127.0.0.1", 53)); udp.sendto(b"u", ("127.0.0.1", 53))
 def talk(): return [(near.send(b"b"), far.recv(2, socket.MSG_WAITALL))[1] for near, far in pairs]
 lock = open("/lock", "w"); fcntl.flock(lock, fcntl.LOCK_EX)
 db = sqlite3.connect("/db"); db.executescript("pragma journal_mode=wal; create table t(x); insert into t values(1)")`)
-	for _, g := range []*Guest{g.Restore(g.Save()), g} {
-		g.wantAnswer("talk()", "[b'ab', b'ab', b'ab']")
+	for _, g := range []*Guest{g.Restore(g.Restore(g.Save()).Save()), g.Restore(g.Save()), g} {
+		g.wantAnswer("set(talk()), udp.recv(9)", "({b'ab'}, b'u')")
 		g.wantAnswer("socket.create_connection(('localhost', 8000)).send(b'new')", "3")
 		g.Want("flock -n /lock true || sqlite3 /db 'insert into t values(2); select sum(x) from t'", "3")
 		g.wantAnswer("db.execute('select count(*) from t').fetchone()", "(2,)")

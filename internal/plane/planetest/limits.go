@@ -24,14 +24,20 @@ func testShape(t *testing.T, p plane.Plane) {
 func testMemoryLimit(t *testing.T, p plane.Plane) {
 	_, image := Image(t)
 	killed, shape := make(chan string, 16), Shape
-	shape.Memory = 192 << 20
+	shape.Memory, shape.Disk, shape.Processes = 192<<20, 1<<30, 32
 	g := Start(t, p, plane.Spec{Shape: shape, From: image, OnOOM: func(name string) {
 		select {
 		case killed <- name:
 		default:
 		}
 	}})
-	g.serve("kept = b'k' * (20 << 20)")
+	g.serve(`
+import mmap
+kept, file = b"k" * (20 << 20), open("/zeros", "w+b")
+for _ in range(400): file.write(bytes(1 << 20))
+mapped = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+mapped[0]`)
+	g.ask("open('/big', 'wb', 0).write(mapped)")
 	for name, line := range map[string]string{
 		"python3": `exec python3 -c 'hog = [b"x" * (1 << 20) for _ in range(4096)]'`,
 		"tail":    "exec tail /dev/zero",

@@ -24,6 +24,8 @@ func Run(t *testing.T, p plane.Plane) {
 
 		{"ForksDiverge", testForksDiverge},
 		{"OnlyChangesAreStored", testOnlyChangesAreStored},
+		{"CheckpointWhileLoading", testCheckpointWhileLoading},
+		{"WaitsAreNotInterrupted", testWaitsAreNotInterrupted},
 		{"DiskOnly", testDiskOnly},
 		{"MachineOutlivesItsCheckpoint", testMachineOutlivesItsCheckpoint},
 		{"RefusedCheckpoints", testRefusedCheckpoints},

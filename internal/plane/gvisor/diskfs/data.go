@@ -25,10 +25,17 @@ func (c *cursor) ReadToBlocks(dsts safemem.BlockSeq) (uint64, error) {
 }
 
 // WriteFromBlocks implements safemem.Writer.
-func (c *cursor) WriteFromBlocks(srcs safemem.BlockSeq) (uint64, error) {
+func (c *cursor) WriteFromBlocks(srcs safemem.BlockSeq) (done uint64, err error) {
 	c.dataMu.Lock()
 	defer c.dataMu.Unlock()
-	return safemem.FromIOWriter{Writer: c}.WriteFromBlocks(srcs)
+	// A block that is itself a mapped file is copied to the heap first.
+	const piece = 1 << 20
+	for ; !srcs.IsEmpty() && err == nil; srcs = srcs.DropFirst(piece) {
+		var n uint64
+		n, err = safemem.FromIOWriter{Writer: c}.WriteFromBlocks(srcs.TakeFirst(piece))
+		done += n
+	}
+	return done, err
 }
 
 func (c *cursor) Read(p []byte) (int, error) {

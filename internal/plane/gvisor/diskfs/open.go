@@ -9,6 +9,7 @@ import (
 	"gvisor.dev/gvisor/pkg/sentry/kernel/auth"
 	"gvisor.dev/gvisor/pkg/sentry/kernel/pipe"
 	"gvisor.dev/gvisor/pkg/sentry/vfs"
+	"gvisor.dev/gvisor/pkg/waiter"
 
 	"github.com/numinous-sandbox/numinous/internal/disk"
 )
@@ -99,7 +100,7 @@ func (d *dentry) openExisting(ctx context.Context, rp *vfs.ResolvingPath, opts *
 		fd := &directoryFD{}
 		return fd.init(fd, rp.Credentials(), rp.Mount(), d, opts.Flags)
 	case linux.S_IFIFO:
-		return i.fifo().Open(ctx, rp.Mount(), &d.vfsd, opts.Flags, &i.locks)
+		return i.fifo().Open(&patient{Context: ctx}, rp.Mount(), &d.vfsd, opts.Flags, &i.locks)
 	case linux.S_IFCHR:
 		return rp.VirtualFilesystem().OpenDeviceSpecialFile(ctx, rp.Mount(), &d.vfsd, vfs.CharDevice, a.Major, a.Minor, opts)
 	}
@@ -123,6 +124,21 @@ func (fs *Filesystem) OpenUnnamed(ctx context.Context, mount *vfs.Mount, name st
 	d := fs.newDentry(fs.root, name, a)
 	fs.vfsfs.VirtualFilesystem().InvalidateDentry(ctx, &d.vfsd) // nothing is mounted on it
 	return d.openRegular(auth.CredentialsFromContext(ctx), mount, linux.O_RDONLY)
+}
+
+// patient has a FIFO's open look once more when it is interrupted. To give up
+// just after the other end has opened would leave that end alone.
+type patient struct {
+	context.Context
+	interrupted bool
+}
+
+func (p *patient) BlockOn(w waiter.Waitable, mask waiter.EventMask) bool {
+	if p.interrupted {
+		return false
+	}
+	p.interrupted = !p.Context.BlockOn(w, mask)
+	return true
 }
 
 func (i *inode) fifo() *pipe.VFSPipe {

@@ -17,10 +17,14 @@ import (
 	"github.com/numinous-sandbox/numinous/internal/plane"
 )
 
-// MaxData bounds the data of one message.
-const MaxData = 512 << 20
-
-const maxBody = 64 << 20
+// maxLength bounds a message. Only a Reply, which lists pages and carries a saved
+// kernel, can be large.
+func maxLength[T any]() int64 {
+	if _, large := any((*T)(nil)).(*Reply); large {
+		return 512 << 20
+	}
+	return 16 << 20
+}
 
 // ErrBroken reports that the other process is gone or talks nonsense.
 var ErrBroken = errors.New("lost contact with the machine's kernel")
@@ -131,7 +135,7 @@ func receive[T any](socket *os.File) (m Message[T], err error) {
 		return m, err
 	}
 	bodyLen, dataLen := binary.NativeEndian.Uint32(head[:]), binary.NativeEndian.Uint32(head[4:])
-	if bodyLen > maxBody || dataLen > MaxData {
+	if int64(bodyLen)+int64(dataLen) > maxLength[T]() {
 		return m, fmt.Errorf("a message of %d and %d bytes is too long", bodyLen, dataLen)
 	}
 	b := make([]byte, bodyLen+dataLen)

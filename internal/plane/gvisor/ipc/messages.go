@@ -93,7 +93,7 @@ type Event struct {
 }
 
 // MaxEvents bounds Event.Processes.
-const MaxEvents = 2048
+const MaxEvents = 512
 
 // CutArgv returns the part of argv that fits plane.MaxArgv, as valid UTF-8.
 func CutArgv(argv []string) (cut []string) {

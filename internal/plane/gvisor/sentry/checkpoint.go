@@ -43,9 +43,7 @@ const smallRound = 2 << 20
 // collect lists the changed pages of a guest that may be running, so that the
 // server can copy most of them before it stops. It lists none if there are few.
 func (s *sentry) collect() ([]pages.Range, error) {
-	if err := s.memory.AwaitLoadAll(); err != nil {
-		return nil, err
-	}
+	s.loading.Wait()
 	resident, err := s.tracker.Resident()
 	if err != nil {
 		return nil, err
@@ -57,9 +55,12 @@ func (s *sentry) collect() ([]pages.Range, error) {
 // while the kernel's objects are being saved.
 func (s *sentry) freeze(diskOnly bool) (r ipc.Reply, err error) {
 	// All this would otherwise be done while the guest stands still.
+	if !diskOnly {
+		s.loading.Wait()
+	}
 	s.root.Trim(s.kernel.SupervisorContext())
 	if _, _, err = s.root.Disk.Commit(); err == nil && !diskOnly {
-		err = errors.Join(s.memory.AwaitLoadAll(), s.memory.UpdateUsage(nil))
+		err = s.memory.UpdateUsage(nil)
 	}
 
 	s.busy.Lock()

@@ -99,6 +99,13 @@ func (*network) ConfigureNetwork(root inet.Stack) error {
 	if s.IPTables() == nil {
 		s.SetIPTables(netfilter.DefaultLinuxTables(s.Clock(), s.InsecureRNG()))
 	}
+	// A connection to the machine's own address arrives through the loopback, on
+	// which gVisor would look for that address to restore it.
+	for _, conn := range connections(s) {
+		if local, _ := conn.GetLocalAddress(); isGuest(local.Addr) && local.NIC == loopbackNIC {
+			*field[*tcpip.NICID](conn, "boundNICID") = 0
+		}
+	}
 	link, err := fdbased.New(&fdbased.Options{
 		FDs: []int{ipc.LinkFD}, MTU: plane.MTU, PacketDispatchMode: fdbased.Readv, ProcessorsPerChannel: 1,
 		PreConfigured: true, IsPacketSocket: []bool{false}, // asking the host is not allowed
@@ -132,17 +139,29 @@ func (*network) ConfigureNetwork(root inet.Stack) error {
 // resetOutbound breaks the restored connections whose other end is outside the
 // machine. A program that only reads would otherwise wait for ever.
 func resetOutbound(root inet.Stack) {
-	s := root.(*netstack.Stack).Stack
-	for _, e := range s.RegisteredEndpoints() {
-		conn, ok := e.(*tcp.Endpoint)
-		if !ok || !slices.Contains([]tcp.EndpointState{tcp.StateEstablished, tcp.StateFinWait1, tcp.StateFinWait2}, conn.EndpointState()) {
+	for _, conn := range connections(root.(*netstack.Stack).Stack) {
+		if !slices.Contains([]tcp.EndpointState{tcp.StateEstablished, tcp.StateFinWait1, tcp.StateFinWait2}, conn.EndpointState()) {
 			continue
 		}
 		remote, _ := conn.GetRemoteAddress()
-		if addr, _ := netip.AddrFromSlice(remote.Addr.AsSlice()); !addr.IsLoopback() && addr.Unmap() != plane.GuestAddr.Addr() {
+		if addr, _ := netip.AddrFromSlice(remote.Addr.AsSlice()); !addr.IsLoopback() && !isGuest(remote.Addr) {
 			conn.Abort()
 		}
 	}
+}
+
+func connections(s *stack.Stack) (all []*tcp.Endpoint) {
+	for _, e := range s.RegisteredEndpoints() {
+		if conn, ok := e.(*tcp.Endpoint); ok {
+			all = append(all, conn)
+		}
+	}
+	return all
+}
+
+func isGuest(a tcpip.Address) bool {
+	addr, _ := netip.AddrFromSlice(a.AsSlice())
+	return addr.Unmap() == plane.GuestAddr.Addr()
 }
 
 func firstError(errs ...tcpip.Error) error {

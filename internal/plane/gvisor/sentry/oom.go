@@ -1,14 +1,19 @@
 package sentry
 
 import (
+	"bytes"
 	"runtime/debug"
 	"runtime/metrics"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
 	"gvisor.dev/gvisor/pkg/abi/linux"
+	"gvisor.dev/gvisor/pkg/context"
 	"gvisor.dev/gvisor/pkg/log"
 	"gvisor.dev/gvisor/pkg/sentry/kernel"
+	"gvisor.dev/gvisor/pkg/sentry/mm"
 
 	"github.com/numinous-sandbox/numinous/internal/plane"
 	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/ipc"
@@ -89,17 +94,40 @@ func (s *sentry) awaitRelease() {
 	}
 }
 
+// footprint returns the kilobytes that a process keeps in the guest's memory,
+// which its resident size overstates by the files that it has mapped.
+func footprint(ctx context.Context, m *mm.MemoryManager) (total uint64) {
+	var smaps bytes.Buffer
+	m.ReadSmapsDataInto(ctx, &smaps)
+	counted := ""
+	for line := range strings.Lines(smaps.String()) {
+		switch f := append(strings.Fields(line), "", ""); {
+		case f[0] == counted:
+			n, _ := strconv.ParseUint(f[1], 10, 64)
+			total += n
+		case f[1] == "rw-s":
+			counted = "Rss:"
+		case !strings.HasSuffix(f[0], ":"):
+			counted = "Anonymous:"
+		}
+	}
+	return total
+}
+
+// killLargest needs the guest to be paused.
 func (s *sentry) killLargest() *kernel.ThreadGroup {
 	var (
 		victim  *kernel.Task
 		largest uint64
+		seen    = map[*mm.MemoryManager]bool{nil: true}
 	)
 	for _, t := range s.kernel.RootPIDNamespace().Tasks() {
-		t.WithMuLocked(func(t *kernel.Task) {
-			if mm := t.MemoryManager(); mm != nil && mm.ResidentSetSize() > largest && t.ThreadGroup() != s.kernel.GlobalInit() {
-				victim, largest = t, mm.ResidentSetSize()
+		if m := t.MemoryManager(); !seen[m] && t.ThreadGroup() != s.kernel.GlobalInit() {
+			seen[m] = true
+			if size := footprint(s.kernel.SupervisorContext(), m); size > largest {
+				victim, largest = t, size
 			}
-		})
+		}
 	}
 	if victim == nil {
 		return nil

@@ -45,7 +45,7 @@ func (s *sentry) restore(m *ipc.Machine, backing diskfs.Backing) error {
 	if err := loader.WaitMetadata(); err != nil {
 		return err
 	}
-	go func() {
+	s.loading.Go(func() {
 		if m.Resident > largeMemory {
 			source.demand.Store(watchDemand(loader))
 			gomaxprocs.Add(1) // for the loader, which would else hold up the guest's tasks
@@ -54,7 +54,7 @@ func (s *sentry) restore(m *ipc.Machine, backing diskfs.Backing) error {
 		if err := loader.Wait(); err != nil { // the guest must not run on without its pages
 			die("load memory:", err)
 		}
-	}()
+	})
 
 	for _, fs := range k.VFS().GetFilesystems() {
 		if root, ok := fs.Impl().(*diskfs.Filesystem); ok {

@@ -56,6 +56,9 @@ type sentry struct {
 	memory  *pgalloc.MemoryFile
 	clocks  *sentrytime.CalibratedClocks
 	tracker *dirty.Tracker
+	// loading ends when a restore has all its pages. gVisor's own wait for that
+	// panics if the guest frees one meanwhile.
+	loading sync.WaitGroup
 
 	shape     plane.Shape
 	processes *processes

@@ -98,9 +98,7 @@ func acceptRoot() (*os.File, error) {
 // rejoin introduces a new server, which has none of the pages yet. It answers with the memory.
 func (s *sentry) rejoin(events *os.File) (r reply, err error) {
 	s.server.connect(events)
-	if err := s.memory.AwaitLoadAll(); err != nil {
-		return r, err
-	}
+	s.loading.Wait()
 	s.tracker.Reset()
 	memory, err := unix.Dup(ipc.MemoryFD)
 	if err == nil {

@@ -12,6 +12,7 @@ import (
 func init() {
 	state.Register(&channel{})
 	state.Register(&network{})
+	state.Register(&epollRest{})
 }
 
 // restored gathers the loaded objects that must be tied to this process.
@@ -44,3 +45,8 @@ func (n *network) StateLoad(ctx context.Context, from state.Source) {
 	savable.Load(from, n)
 	ctx.Value(restoredKey{}).(*restored).network = n
 }
+
+func (*epollRest) StateTypeName() string                            { return "sentry.epollRest" }
+func (*epollRest) StateFields() []string                            { return savable.Fields[epollRest]() }
+func (r *epollRest) StateSave(to state.Sink)                        { savable.Save(to, r) }
+func (r *epollRest) StateLoad(_ context.Context, from state.Source) { savable.Load(from, r) }

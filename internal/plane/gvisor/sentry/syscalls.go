@@ -10,8 +10,8 @@ import (
 	_ "gvisor.dev/gvisor/pkg/sentry/syscalls/linux" // registers the table
 )
 
-// wrapSyscalls wraps the system calls that start programs, and those that could
-// take a guest past its shape.
+// wrapSyscalls wraps the system calls that start programs, that could take a guest
+// past its shape, or that a checkpoint would make fail.
 func (s *sentry) wrapSyscalls(processes int) {
 	table, _ := kernel.LookupSyscallTable(abi.Linux, arch.Host)
 	var forking atomic.Int64
@@ -25,6 +25,16 @@ func (s *sentry) wrapSyscalls(processes int) {
 			call.Fn = s.processes.gated(call.Fn, 1)
 		case "execveat":
 			call.Fn = s.processes.gated(call.Fn, 2)
+		case "open", "openat", "creat":
+			call.Fn = restarting(call.Fn, linuxerr.ERESTARTSYS, untimed)
+		case "semop":
+			call.Fn = restarting(call.Fn, linuxerr.ERESTARTNOHAND, untimed)
+		case "semtimedop", "epoll_pwait2":
+			call.Fn = restarting(call.Fn, linuxerr.ERESTARTNOHAND, 3)
+		case "rt_sigtimedwait":
+			call.Fn = restarting(call.Fn, linuxerr.ERESTARTNOHAND, 2)
+		case "epoll_wait", "epoll_pwait":
+			call.Fn = restartingEpoll(call.Fn)
 		case "getrandom":
 			call.Fn = s.inPieces(call.Fn, 0)
 		}
