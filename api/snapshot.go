@@ -94,6 +94,9 @@ type Fork struct {
 	Count      int               `json:"count,omitempty" minimum:"1" maximum:"500" doc:"Default 1."`
 	Labels     map[string]string `json:"labels,omitempty" maxProperties:"128" doc:"Merged into the parent's."`
 	TTLSeconds int               `json:"ttl_seconds,omitempty" minimum:"0" maximum:"31536000"`
+
+	DiskOnly       bool   `json:"disk_only,omitempty" doc:"Boot the children from the snapshot's disk, with no process running."`
+	SnapshotPolicy string `json:"snapshot_policy,omitempty" enum:"auto,continuous,per_tool,per_exec,manual,off" doc:"Default: the parent's."`
 }
 
 // Forked lists the children of a fork.

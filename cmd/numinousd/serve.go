@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"strings"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/internal/control/retention"
 	"github.com/numinous-sandbox/numinous/internal/image"
 	"github.com/numinous-sandbox/numinous/internal/node"
 	"github.com/numinous-sandbox/numinous/internal/server"
@@ -17,9 +19,14 @@ import (
 
 const gib = 1 << 30
 
+// These round up, since 0 means no limit. More than 1<<62 bytes would overflow.
+func toBytes(size float64) int64    { return int64(math.Ceil(min(size*gib, 1<<62))) }
+func toSeconds(d time.Duration) int { return int(math.Ceil(d.Seconds())) }
+
 func serveCommand(dataDir *string) *cobra.Command {
 	var cfg server.Config
-	var cacheGiB float64
+	var cacheGiB, historyGiB float64
+	var diskTTL, memoryTTL time.Duration
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the server",
@@ -32,14 +39,21 @@ set, a key is generated and saved where this user's numinous CLI finds it.`,
 			if !(cfg.OvercommitCPU > 0 && cfg.OvercommitMemory > 0 && cacheGiB > 0) || cfg.DefaultTTL <= 0 {
 				return errors.New("--overcommit-cpu, --overcommit-memory, --image-cache-gib and --default-ttl must be above 0")
 			}
+			if cfg.StallAfter <= 0 || cfg.CollectEvery <= 0 {
+				return errors.New("--stall-after and --collect-every must be above 0")
+			}
 			if cfg.PoolSize < 0 || cfg.Parked < 0 {
 				return errors.New("--pool-size and --parked cannot be negative")
+			}
+			if cfg.Retention.Count < 0 || !(historyGiB >= 0) || diskTTL < 0 || memoryTTL < 0 {
+				return errors.New("--snapshot-retention, --snapshot-gib, --snapshot-ttl and --memory-ttl cannot be negative")
 			}
 			return nil
 		}),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg.DataDir, cfg.Version, cfg.FirstKey = *dataDir, version, os.Getenv(api.EnvKey)
-			cfg.ImageCache = int64(min(cacheGiB*gib, 1<<62)) // more would overflow
+			cfg.ImageCache, cfg.Retention.Bytes = toBytes(cacheGiB), toBytes(historyGiB)
+			cfg.Retention.DiskSeconds, cfg.Retention.MemorySeconds = toSeconds(diskTTL), toSeconds(memoryTTL)
 			return server.Serve(cmd.Context(), cfg, func(url string) { fmt.Fprintln(cmd.OutOrStdout(), "listening on", url) })
 		},
 	}
@@ -52,6 +66,13 @@ set, a key is generated and saved where this user's numinous CLI finds it.`,
 	f.IntVar(&cfg.PoolSize, "pool-size", node.DefaultPoolSize, "keep up to `N` paused copies of hot templates and snapshots")
 	f.IntVar(&cfg.Parked, "parked", 64, "keep up to `N` started runtimes ready to restore any checkpoint")
 	f.DurationVar(&cfg.DefaultTTL, "default-ttl", time.Hour, "the TTL of a sandbox that asks for none")
+	f.DurationVar(&cfg.StallAfter, "stall-after", node.DefaultStallAfter, "mark a sandbox stalled when a command runs and nothing happens for this long")
+	kept := retention.Defaults()
+	f.IntVar(&cfg.Retention.Count, "snapshot-retention", kept.Count, "by default, keep automatic snapshots among a sandbox's newest `N`; 0 keeps all")
+	f.Float64Var(&historyGiB, "snapshot-gib", float64(kept.Bytes)/gib, "by default, keep a sandbox's newest `N` GiB of automatic snapshots; 0 keeps all")
+	f.DurationVar(&diskTTL, "snapshot-ttl", time.Duration(kept.DiskSeconds)*time.Second, "by default, delete a sandbox's automatic snapshots, last disk and output this long after its end; 0 is never")
+	f.DurationVar(&memoryTTL, "memory-ttl", time.Duration(kept.MemorySeconds)*time.Second, "by default, make a sandbox's automatic snapshots disk-only this long after its end; 0 is never")
+	f.DurationVar(&cfg.CollectEvery, "collect-every", 30*time.Second, "how often to free unreachable data and compress older checkpoints")
 	f.Float64Var(&cacheGiB, "image-cache-gib", float64(image.DefaultCacheSize)/gib, "evict unused pulled images beyond `N` GiB")
 	f.StringArrayVar(&cfg.Mirrors, "registry-mirror", nil, "a mirror to try first: `URL` for Docker Hub, or REGISTRY=URL; repeatable")
 	f.StringArrayVar(&cfg.AllowPrivate, "allow-private", nil, "a private address or CIDR `RANGE`, with an optional :PORT, that sandboxes and pulls may reach; repeatable")

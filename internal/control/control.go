@@ -16,8 +16,11 @@ import (
 	"github.com/numinous-sandbox/numinous/internal/control/files"
 	"github.com/numinous-sandbox/numinous/internal/control/images"
 	"github.com/numinous-sandbox/numinous/internal/control/orgs"
+	"github.com/numinous-sandbox/numinous/internal/control/retention"
 	"github.com/numinous-sandbox/numinous/internal/control/sandboxes"
+	"github.com/numinous-sandbox/numinous/internal/control/steps"
 	"github.com/numinous-sandbox/numinous/internal/control/templates"
+	"github.com/numinous-sandbox/numinous/internal/history"
 	"github.com/numinous-sandbox/numinous/internal/image"
 	"github.com/numinous-sandbox/numinous/internal/node"
 	"github.com/numinous-sandbox/numinous/internal/store"
@@ -30,6 +33,9 @@ type Config struct {
 	Node       node.Config // without its Observer
 	ExportDir  string
 	DefaultTTL time.Duration
+
+	Retention    retention.Limits // of the sandboxes that set none
+	CollectEvery time.Duration
 }
 
 // Control is the control plane, with the node that it directs.
@@ -38,30 +44,42 @@ type Control struct {
 	Images    *images.Service
 	Templates *templates.Service
 	Sandboxes *sandboxes.Service
+	Retention *retention.Service
 	Execs     *execs.Service
 	Files     *files.Service
 	Exports   *exports.Service
+	Steps     *steps.Service
 
-	node *node.Node
+	node     *node.Node
+	recorder *steps.Recorder
 }
 
 // Open starts the node and settles whatever the last server left unfinished.
 func Open(ctx context.Context, cfg Config) (*Control, error) {
-	c := &Control{}
+	c := &Control{recorder: steps.NewRecorder(cfg.Store)}
 	cfg.Node.Observer = observer{c}
+	cfg.Node.OnCheckpoint = func(id string, at node.Checkpoint) error { return c.Sandboxes.Checkpointed(id, at) }
+	cfg.Node.OnRewound = func(id string, to *history.Manifest) { c.Sandboxes.Rewound(id, to) }
+	cfg.Node.OnStall = func(id string, stall *node.Stall) { c.Sandboxes.Stalled(id, stall) }
+	cfg.Node.OnStep, cfg.Node.OnSamples = c.recorder.Step, c.recorder.Samples
 	n, err := node.New(cfg.Node)
 	if err != nil {
 		return nil, err
 	}
 	c.node = n
 	c.Orgs = orgs.New(cfg.Store)
-	c.Images = images.New(cfg.Store, cfg.Images)
-	c.Execs = execs.New(cfg.Store, n)
-	c.Files = files.New(cfg.Store, n)
+	c.Retention = retention.New(retention.Config{
+		Store: cfg.Store, Node: n, History: cfg.Node.History, Defaults: cfg.Retention, CollectEvery: cfg.CollectEvery,
+	})
+	c.Execs = execs.New(cfg.Store, n, func(org, id string) (*store.Sandbox, func(), error) { return c.Sandboxes.Use(org, id) })
 	c.Sandboxes = sandboxes.New(sandboxes.Config{
 		Store: cfg.Store, Node: n, History: cfg.Node.History, Images: cfg.Images, Execs: c.Execs, DefaultTTL: cfg.DefaultTTL,
+		Retention: c.Retention, OnRestored: c.recorder.Restored,
 	})
+	c.Images = images.New(cfg.Store, cfg.Images, c.Sandboxes.Room)
+	c.Files = files.New(cfg.Store, n, c.Sandboxes)
 	c.Templates = templates.New(cfg.Store, n, cfg.Images, c.Sandboxes)
+	c.Steps = steps.New(steps.Config{Store: cfg.Store, History: cfg.Node.History, Recorder: c.recorder, Sandboxes: c.Sandboxes, Execs: c.Execs})
 	c.Exports, err = exports.Open(cfg.ExportDir, cfg.Store, n, c.Sandboxes)
 	if err == nil {
 		err = n.SweepOutput(cfg.Store.HasSandbox)
@@ -77,7 +95,10 @@ func Open(ctx context.Context, cfg Config) (*Control, error) {
 
 // Close suspends the running sandboxes, for the next Open to resume, and stops
 // the node. No request may be in progress.
-func (c *Control) Close() error { return errors.Join(c.Sandboxes.Close(), c.node.Close()) }
+func (c *Control) Close() error {
+	defer c.recorder.Flush()
+	return errors.Join(c.Sandboxes.Close(), c.node.Close())
+}
 
 // observer hands the node's reports to the services that they concern.
 type observer struct{ *Control }

@@ -11,9 +11,33 @@ func (r routes) history() {
 		func(ctx context.Context, in *idAndMaybe[api.CreateSnapshot]) (*api.Snapshot, error) {
 			return r.Sandboxes.Snapshot(org(ctx), in.ID, in.body().Label)
 		})
+	type snapshotsInput struct {
+		ID string `path:"id"`
+		api.SnapshotQuery
+	}
 	answer(r, op("GET /sandboxes/{id}/snapshots", "list-snapshots", "List a sandbox's snapshots, oldest first"),
-		func(ctx context.Context, in *idAndLimit) (api.List[api.Snapshot], error) {
-			return list(r.Sandboxes.Snapshots(org(ctx), in.ID, in.Limit))
+		func(ctx context.Context, in *snapshotsInput) (api.List[api.Snapshot], error) {
+			return list(r.Sandboxes.Snapshots(ctx, org(ctx), in.ID, in.SnapshotQuery))
+		})
+	answer(r, op("GET /sandboxes/{id}/snapshots/stats", "get-snapshot-stats", "Sum a sandbox's snapshots"),
+		func(ctx context.Context, in *byID) (*api.SnapshotStats, error) {
+			return r.Sandboxes.SnapshotStats(ctx, org(ctx), in.ID)
+		})
+	answer(r, op("GET /sandboxes/{id}/snapshot-policy", "get-snapshot-policy", "Get the limits on a sandbox's history"),
+		func(ctx context.Context, in *byID) (*api.SnapshotPolicy, error) {
+			return r.Retention.Policy(org(ctx), in.ID)
+		})
+	answer(r, op("PATCH /sandboxes/{id}/snapshot-policy", "patch-snapshot-policy", "Change the limits on a sandbox's history"),
+		func(ctx context.Context, in *idAndMaybe[api.PatchSnapshotPolicy]) (*api.SnapshotPolicy, error) {
+			return r.Retention.PatchPolicy(org(ctx), in.ID, in.body())
+		})
+	answer(r, op("POST /snapshots/{id}/pin", "pin-snapshot", "Exempt a snapshot from retention"),
+		func(ctx context.Context, in *idAndMaybe[none]) (*api.Snapshot, error) {
+			return r.Retention.Pin(org(ctx), in.ID, true)
+		})
+	answer(r, op("DELETE /snapshots/{id}/pin", "unpin-snapshot", "Subject a snapshot to retention again"),
+		func(ctx context.Context, in *byID) (*api.Snapshot, error) {
+			return r.Retention.Pin(org(ctx), in.ID, false)
 		})
 	answer(r, op("POST /sandboxes/{id}/rewind", "rewind-sandbox", "Put a sandbox back as it was at a snapshot"),
 		func(ctx context.Context, in *idAnd[api.Rewind]) (*api.Sandbox, error) {

@@ -19,6 +19,10 @@ func (r routes) sandboxes() {
 		func(ctx context.Context, in *body[api.CreateBatch]) (api.List[api.BatchItem], error) {
 			return list(r.Sandboxes.CreateBatch(ctx, org(ctx), in.Body.Items), nil)
 		})
+	answer(r, op("POST /sandboxes/activity", "get-activity", "Get the last activity of sandboxes"),
+		func(ctx context.Context, in *body[api.ActivityQuery]) (api.List[api.Activity], error) {
+			return list(r.Sandboxes.Activity(org(ctx), in.Body.IDs))
+		})
 
 	listing := op("GET /sandboxes", "list-sandboxes", "List sandboxes, newest first")
 	listing.Responses = map[string]*huma.Response{"200": {

@@ -16,6 +16,9 @@ import (
 // markerName is the file that makes a directory ours. A server holds a lock on it.
 const markerName = "numinous.lock"
 
+// machinesDir is where the plane notes the machines that may outlive the server.
+const machinesDir = "machines"
+
 // lostAndFound is in an otherwise empty file system.
 const lostAndFound = "lost+found"
 

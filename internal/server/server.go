@@ -20,6 +20,8 @@ import (
 
 	"github.com/numinous-sandbox/numinous/internal/control"
 	"github.com/numinous-sandbox/numinous/internal/control/images"
+	"github.com/numinous-sandbox/numinous/internal/control/retention"
+	"github.com/numinous-sandbox/numinous/internal/control/sandboxes"
 	"github.com/numinous-sandbox/numinous/internal/gateway"
 	"github.com/numinous-sandbox/numinous/internal/gateway/guard"
 	"github.com/numinous-sandbox/numinous/internal/history"
@@ -42,7 +44,10 @@ type Config struct {
 
 	OvercommitCPU, OvercommitMemory float64
 	PoolSize, Parked                int
-	DefaultTTL                      time.Duration
+	DefaultTTL, StallAfter          time.Duration
+
+	Retention    retention.Limits
+	CollectEvery time.Duration
 
 	ImageCache   int64 // bytes
 	Mirrors      []string
@@ -116,6 +121,7 @@ func open(ctx context.Context, cfg Config, asked layout, bins binaries, addresse
 	if err != nil {
 		return nil, err
 	}
+	checkpoints.CoolAfter = 4 * cfg.CollectEvery
 	imageStore, err := image.Open(image.Options{
 		Dir: blobs.join(imagesDir), Packs: packs, Guard: addresses,
 		Credentials: images.Credentials{Store: st}, Mirrors: cfg.Mirrors, CacheSize: cfg.ImageCache,
@@ -124,17 +130,18 @@ func open(ctx context.Context, cfg Config, asked layout, bins binaries, addresse
 		return nil, err
 	}
 	undo.add(imageStore.Close)
-	if err := packs.Sweep(); err != nil {
-		return nil, err
-	}
-
 	machines, err := gvisor.Open(gvisor.Config{
 		Runtime: bins.runtime, Guest: bins.guest, History: checkpoints, Name: dir.name(), Parked: cfg.Parked,
+		Dir:      dir.join(machinesDir),
+		Salvaged: func(name string, last *history.Manifest) error { return sandboxes.RecordSalvage(st, name, last) },
 	})
 	if err != nil {
 		return nil, fmt.Errorf("%w; \"numinousd doctor\" says what this host lacks", err)
 	}
 	undo.add(machines.Close)
+	if err := packs.Sweep(); err != nil {
+		return nil, err
+	}
 
 	poolSize := cfg.PoolSize
 	if poolSize == 0 {
@@ -142,9 +149,10 @@ func open(ctx context.Context, cfg Config, asked layout, bins binaries, addresse
 	}
 	c, err := control.Open(ctx, control.Config{
 		Store: st, Images: imageStore, ExportDir: blobs.join(exportsDir), DefaultTTL: cfg.DefaultTTL,
+		Retention: cfg.Retention, CollectEvery: cfg.CollectEvery,
 		Node: node.Config{
 			Plane: machines, History: checkpoints, Gateway: gateway.New(gateway.Config{Guard: addresses}), Dir: dir.join("output"),
-			OvercommitCPU: cfg.OvercommitCPU, OvercommitMemory: cfg.OvercommitMemory, PoolSize: poolSize,
+			OvercommitCPU: cfg.OvercommitCPU, OvercommitMemory: cfg.OvercommitMemory, PoolSize: poolSize, StallAfter: cfg.StallAfter,
 		},
 	})
 	if err != nil {

@@ -52,6 +52,17 @@ func (o optional) Scan(src any) error {
 	return err
 }
 
+// both reads one column into two strings, and stores the first.
+type both struct{ first, second *string }
+
+func (b both) Value() (driver.Value, error) { return *b.first, nil }
+
+func (b both) Scan(src any) error {
+	err := optional{b.first}.Scan(src)
+	*b.second = *b.first
+	return err
+}
+
 // document stores as JSON what its pointer points to.
 type document struct{ ptr any }
 

@@ -18,7 +18,7 @@ const execColumns = `id, org_id, sandbox_id, command, argv, timeout_ns, started_
 
 const selectExecs = "SELECT " + execColumns + " FROM execs "
 
-var insertExec = insert("execs", execColumns)
+var insertExec = insert("execs", execColumns+", request")
 
 func (e *Exec) fields() []any {
 	return append([]any{&e.ID, &e.Org, &e.SandboxID, &e.Command, document{&e.Argv}, &e.Timeout, nanos{&e.StartedAt}},
@@ -29,9 +29,19 @@ func resultFields(e *api.Exec) []any {
 	return []any{&e.Status, &e.ExitCode, &e.Cause, &e.Message, &e.StdoutBytes, &e.StderrBytes, nanos{&e.EndedAt}}
 }
 
-// AddExec records a command that is about to start.
-func (s *Store) AddExec(e *Exec) error {
-	return s.write(func(tx *session) error { return tx.exec(insertExec, e.fields()...) })
+// AddExec records a command that is about to start, with its request if that is to be kept.
+func (s *Store) AddExec(e *Exec, req *api.RunCommand) error {
+	return s.write(func(tx *session) error { return tx.exec(insertExec, append(e.fields(), document{req})...) })
+}
+
+// ExecRequest returns the request of one of an org's commands, or nil if it was not kept.
+func (s *Store) ExecRequest(org, id string) (*api.RunCommand, error) {
+	req, err := named(s.read, "exec", func(req **api.RunCommand) []any { return []any{document{req}} },
+		"SELECT request FROM execs WHERE org_id = $1 AND id = $2", org, id)
+	if err != nil {
+		return nil, err
+	}
+	return *req, nil
 }
 
 // EndExec stores a command's result, unless it has one or is unknown.
@@ -61,4 +71,13 @@ func (s *Store) Execs(org, sandbox string, limit int) ([]Exec, error) {
 // RunningExecs returns the commands of a sandbox that have no result.
 func (s *Store) RunningExecs(sandbox string) ([]Exec, error) {
 	return all(s.read, (*Exec).fields, selectExecs+"WHERE sandbox_id = $1 AND ended_at IS NULL", sandbox)
+}
+
+// ExecsSince counts the commands that a sandbox has started since a time.
+func (s *Store) ExecsSince(sandbox string, since time.Time) (int, error) {
+	n, err := one(s.read, scalar[int], "SELECT COUNT(*) FROM execs WHERE sandbox_id = $1 AND started_at >= $2", sandbox, nanos{&since})
+	if err != nil {
+		return 0, err
+	}
+	return *n, nil
 }

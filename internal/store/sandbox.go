@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -20,24 +21,42 @@ type Sandbox struct {
 	CreatedAt   time.Time
 	ExpiresAt   time.Time
 
-	// UpdateSandbox writes the fields from here on.
+	// UpdateSandbox writes this group.
 	Spec    Spec
 	State   api.State
 	Cause   api.Cause
 	Message string
 	Start   api.Start
-	// Head is the snapshot that the machine last took, or was restored from.
-	Head string
-	// Checkpoint holds the sandbox while it is suspended, and its disk after it has ended.
-	Checkpoint string
 	// AutoResume marks a sandbox that was suspended only because the server stopped.
 	AutoResume bool
+	StartedAt  time.Time // when it last got a machine
+	ActiveAt   time.Time // when it last did anything, if it has no machine now
+	Crashes    int       // how many machines in a row have died young
 	Proof      *api.TeardownProof
 	EndedAt    time.Time
+
+	// The rest change at any time, each by a call of its own.
+	Position
+	Written   bool // files have been uploaded to it
+	Retention Retention
+	Expired   bool // its last disk and its output have been deleted
 }
 
+// Position is what is stored of a sandbox's state.
+type Position struct {
+	// Head is the snapshot that the machine last took, or was restored from.
+	Head string
+	// Checkpoint is later than Head and need be no snapshot: the state in which
+	// the sandbox was last suspended, or its disk after it has ended.
+	Checkpoint string
+}
+
+// Latest returns the checkpoint that the sandbox would resume from, if it has one.
+func (p Position) Latest() string { return cmp.Or(p.Checkpoint, p.Head) }
+
 const sandboxColumns = `id, org_id, launch_token, template_id, image, parent_id, snapshot_id, labels, created_at,
-	expires_at, spec, state, cause, message, start, head, checkpoint, auto_resume, proof, ended_at`
+	expires_at, head, checkpoint, written, retention, expired,
+	spec, state, cause, message, start, auto_resume, started_at, active_at, crashes, proof, ended_at`
 
 const selectSandboxes = "SELECT " + sandboxColumns + " FROM sandboxes "
 
@@ -47,13 +66,14 @@ func (sb *Sandbox) fields() []any {
 	return append([]any{
 		&sb.ID, &sb.Org, optional{&sb.LaunchToken}, optional{&sb.TemplateID}, &sb.Image, &sb.ParentID,
 		&sb.SnapshotID, document{&sb.Labels}, nanos{&sb.CreatedAt}, nanos{&sb.ExpiresAt},
+		&sb.Head, optional{&sb.Checkpoint}, &sb.Written, document{&sb.Retention}, &sb.Expired,
 	}, sb.changingFields()...)
 }
 
 func (sb *Sandbox) changingFields() []any {
 	return []any{
-		document{&sb.Spec}, &sb.State, &sb.Cause, &sb.Message, &sb.Start, &sb.Head,
-		optional{&sb.Checkpoint}, &sb.AutoResume, document{&sb.Proof}, nanos{&sb.EndedAt},
+		document{&sb.Spec}, &sb.State, &sb.Cause, &sb.Message, &sb.Start, &sb.AutoResume,
+		nanos{&sb.StartedAt}, nanos{&sb.ActiveAt}, &sb.Crashes, document{&sb.Proof}, nanos{&sb.EndedAt},
 	}
 }
 
@@ -81,19 +101,43 @@ func (s *Store) AddSandbox(sb *Sandbox, event api.Event) (holder *Sandbox, err e
 	return holder, err
 }
 
-// UpdateSandbox stores a change and the event that tells of it.
+// UpdateSandbox stores a change and the event that tells of it. If that leaves
+// the sandbox without a machine, which could take a snapshot meanwhile, it
+// stores the Checkpoint too.
 func (s *Store) UpdateSandbox(sb *Sandbox, event api.Event) error {
-	return s.write(func(tx *session) error { return updateSandbox(tx, sb, event) })
+	return s.write(func(tx *session) error {
+		err := tx.exec(`UPDATE sandboxes SET spec = $1, state = $2, cause = $3, message = $4, start = $5, auto_resume = $6,
+			started_at = $7, active_at = $8, crashes = $9, proof = $10, ended_at = $11 WHERE id = $12`,
+			append(sb.changingFields(), sb.ID)...)
+		if err == nil && (sb.State == api.Suspended || sb.State.Ended()) {
+			err = tx.exec("UPDATE sandboxes SET checkpoint = $2, review_at = COALESCE(ended_at, review_at) WHERE id = $1",
+				sb.ID, optional{&sb.Checkpoint})
+		}
+		if err != nil {
+			return err
+		}
+		return addEvent(tx, sb.ID, event)
+	})
 }
 
-func updateSandbox(tx *session, sb *Sandbox, event api.Event) error {
-	err := tx.exec(`UPDATE sandboxes SET spec = $1, state = $2, cause = $3, message = $4, start = $5, head = $6,
-		checkpoint = $7, auto_resume = $8, proof = $9, ended_at = $10 WHERE id = $11`,
-		append(sb.changingFields(), sb.ID)...)
-	if err != nil {
-		return err
-	}
-	return addEvent(tx, sb.ID, event)
+// MoveSandbox records that a sandbox has gone back to a checkpoint, and returns where it was.
+func (s *Store) MoveSandbox(id, to string) (was Position, err error) {
+	err = s.write(func(tx *session) error {
+		sb, err := anySandbox(tx, id)
+		if err != nil {
+			return err
+		}
+		if was = sb.Position; to == was.Checkpoint {
+			return nil
+		}
+		return tx.exec("UPDATE sandboxes SET head = $2, checkpoint = NULL WHERE id = $1", id, to)
+	})
+	return was, err
+}
+
+// MarkWritten records that files are uploaded to a sandbox.
+func (s *Store) MarkWritten(id string) error {
+	return s.write(func(tx *session) error { return tx.exec("UPDATE sandboxes SET written = TRUE WHERE id = $1", id) })
 }
 
 // DeleteSandbox forgets a sandbox that never ran, and frees its launch token.
@@ -108,11 +152,13 @@ func sandbox(s *session, org, id string) (*Sandbox, error) {
 	return named(s, "sandbox", (*Sandbox).fields, selectSandboxes+"WHERE org_id = $1 AND id = $2", org, id)
 }
 
-// RunningSandbox is Sandbox for an operation that needs a running machine.
-func (s *Store) RunningSandbox(org, id string) (*Sandbox, error) {
-	sb, err := s.Sandbox(org, id)
-	if err == nil && sb.State != api.Running {
-		return nil, sb.Refusal()
+// AnySandbox returns a sandbox of any org, for the server's own use.
+func (s *Store) AnySandbox(id string) (*Sandbox, error) { return anySandbox(s.read, id) }
+
+func anySandbox(s *session, id string) (*Sandbox, error) {
+	sb, err := one(s, (*Sandbox).fields, selectSandboxes+"WHERE id = $1", id)
+	if err == nil && sb == nil {
+		return nil, api.Errorf(api.NotFound, "there is no sandbox %s", id)
 	}
 	return sb, err
 }

@@ -15,6 +15,7 @@ type Spec struct {
 	Shape          plane.Shape `json:"shape"`
 	Egress         string      `json:"egress"`
 	SnapshotPolicy string      `json:"snapshot_policy,omitempty"`
+	IdleSeconds    int         `json:"idle_seconds,omitempty"` // before it is suspended; 0 is never
 
 	// The defaults of commands and file transfers.
 	Env  []string `json:"env,omitempty"` // NAME=value

@@ -4,8 +4,8 @@
 //
 // Invariants: every row belongs to one org, and a lookup on behalf of an org
 // finds only that org's rows. A write survives the death of the process once it
-// returns; one that is called durable survives a power cut too. Other processes
-// may use the database at the same time, so no row is cached.
+// returns, and a power cut within a second, or at once if it is called durable.
+// Other processes may use the database at the same time, so no row is cached.
 //
 // Calls are short and take no context: a record of what has already happened
 // must be written even if the client has gone.
@@ -23,6 +23,8 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/pressly/goose/v3"
 	_ "modernc.org/sqlite" // the driver
@@ -44,6 +46,10 @@ type Store struct {
 	writer  *session
 	commits int // since the last fold
 	folding sync.WaitGroup
+
+	written   int64        // commits, ever
+	synced    atomic.Int64 // how many of them are known to be durable
+	syncTimer *time.Timer  // nil unless a sync is due
 }
 
 // Open returns the SQLite database at path, which it creates and migrates if need be.

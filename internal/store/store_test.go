@@ -63,9 +63,11 @@ func TestEveryFieldOfASandboxIsKept(t *testing.T) {
 	s, _ := open(t)
 	sb := sandbox("a")
 	sb.LaunchToken, sb.TemplateID, sb.Image, sb.ParentID, sb.SnapshotID = "1", "2", "3", "4", "5"
+	sb.Head, sb.Written, sb.Expired, sb.Retention.Count = "7", true, true, new(0)
 	add(t, s, sb)
 	sb.Spec = store.Spec{Egress: "deny", Env: []string{"A=é"}}
-	sb.State, sb.Cause, sb.Message, sb.Start, sb.Head, sb.Checkpoint = api.Failed, api.UserOOM, "6", api.Pooled, "7", "8"
+	sb.State, sb.Cause, sb.Message, sb.Start, sb.Checkpoint = api.Failed, api.UserOOM, "6", api.Pooled, "8"
+	sb.StartedAt, sb.ActiveAt, sb.Crashes = now.Add(1), now.Add(2), 9
 	sb.AutoResume, sb.Proof, sb.EndedAt = true, &api.TeardownProof{Mounts: 1, CheckedAt: now}, now
 	check(t, s.UpdateSandbox(sb, created))
 
@@ -177,7 +179,7 @@ func BenchmarkCreateAndExec(b *testing.B) {
 			check(b, err)
 		}
 		e := &store.Exec{Org: "a", Exec: api.Exec{ID: store.NewID("exec"), SandboxID: sb.ID, StartedAt: now}}
-		check(b, s.AddExec(e))
+		check(b, s.AddExec(e, &api.RunCommand{Command: "true"}))
 		e.EndedAt = now
 		check(b, s.EndExec(&e.Exec))
 	}

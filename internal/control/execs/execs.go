@@ -24,18 +24,26 @@ const (
 	asyncTimeoutSec = 3600
 	// maxRecorded bounds the command text in a record, and so the size of a list.
 	maxRecorded = 8 << 10
+	// maxRequest bounds the requests that are kept whole, to be run again.
+	maxRequest = 64 << 10
 )
+
+// Use returns a sandbox that runs, and keeps it awake until done is called.
+type Use func(org, id string) (sb *store.Sandbox, done func(), err error)
 
 // Service runs commands.
 type Service struct {
 	store *store.Store
 	node  *node.Node
+	use   Use
 
 	condemned sync.Map // by sandbox, the *api.Error that it is being ended with
 }
 
 // New returns a Service.
-func New(st *store.Store, n *node.Node) *Service { return &Service{store: st, node: n} }
+func New(st *store.Store, n *node.Node, use Use) *Service {
+	return &Service{store: st, node: n, use: use}
+}
 
 // Run runs a command and waits for its end. One that could not start is an
 // error, and leaves no record.
@@ -86,10 +94,11 @@ func (s *Service) StartEntrypoint(sb *store.Sandbox) error {
 }
 
 func (s *Service) start(org, sandbox string, req api.RunCommand, timeoutSec float64) (*api.Exec, *node.Exec, error) {
-	sb, err := s.store.RunningSandbox(org, sandbox)
+	sb, done, err := s.use(org, sandbox)
 	if err != nil {
 		return nil, nil, err
 	}
+	defer done()
 	req.TimeoutSec = cmp.Or(req.TimeoutSec, timeoutSec)
 	return s.launch(sb, req)
 }
@@ -103,7 +112,7 @@ func (s *Service) launch(sb *store.Sandbox, req api.RunCommand) (*api.Exec, *nod
 		ID: store.NewID("exec"), SandboxID: sb.ID, Command: clip(req.Command, maxRecorded), Argv: clipAll(req.Argv, maxRecorded),
 		Status: api.ExecRunning, ExitCode: -1, StartedAt: time.Now().UTC(),
 	}}
-	if err := s.store.AddExec(rec); err != nil {
+	if err := s.store.AddExec(rec, keepable(&req)); err != nil {
 		return nil, nil, err
 	}
 	running, err := s.node.Exec(sb.ID, rec.ID, cmd)
@@ -111,6 +120,32 @@ func (s *Service) launch(sb *store.Sandbox, req api.RunCommand) (*api.Exec, *nod
 		return nil, nil, errors.Join(err, s.store.DeleteExec(rec.ID))
 	}
 	return &rec.Exec, running, nil
+}
+
+// keepable returns req, or nil if it is too large to keep.
+func keepable(req *api.RunCommand) *api.RunCommand {
+	size := len(req.Command) + len(req.Stdin) + len(req.StdinB64)
+	for _, arg := range req.Argv {
+		size += len(arg)
+	}
+	for name, value := range req.Env {
+		size += len(name) + len(value)
+	}
+	if size > maxRequest {
+		return nil
+	}
+	return req
+}
+
+// Request returns the request that a command was started with.
+func (s *Service) Request(org, id string) (api.RunCommand, error) {
+	req, err := s.store.ExecRequest(org, id)
+	if err != nil {
+		return api.RunCommand{}, err
+	} else if req == nil {
+		return api.RunCommand{}, api.Errorf(api.WrongState, "the request of exec %s was too large to keep; pass the command", id)
+	}
+	return *req, nil
 }
 
 // Command applies a request over a sandbox's defaults, and checks the result.
@@ -184,15 +219,23 @@ func (s *Service) Get(ctx context.Context, org, id string) (*api.Exec, error) {
 	if err != nil {
 		return nil, err
 	}
+	if rec.OutputExpired, err = s.expired(rec); err != nil || rec.OutputExpired {
+		return &rec.Exec, err
+	}
 	return s.withOutput(ctx, s.current(rec))
 }
 
 // List returns the newest of a sandbox's commands, oldest first, without output.
 func (s *Service) List(org, sandbox string, limit int) ([]api.Exec, error) {
 	recs, err := s.store.Execs(org, sandbox, limit)
+	if err != nil || len(recs) == 0 {
+		return []api.Exec{}, err
+	}
+	expired, err := s.expired(&recs[0])
 	list := make([]api.Exec, len(recs))
 	for i := range recs {
 		list[i] = *s.current(&recs[i])
+		list[i].OutputExpired = expired
 	}
 	return list, err
 }

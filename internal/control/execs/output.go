@@ -6,6 +6,7 @@ import (
 
 	"github.com/numinous-sandbox/numinous/api"
 	"github.com/numinous-sandbox/numinous/internal/guest"
+	"github.com/numinous-sandbox/numinous/internal/store"
 )
 
 // maxInline bounds each stream in a command's JSON record.
@@ -20,11 +21,22 @@ func (s *Service) Output(ctx context.Context, org, sandbox, id string, q api.Out
 	if rec.SandboxID != sandbox {
 		return nil, api.Errorf(api.NotFound, "exec %s belongs to sandbox %s; ask for it there", id, rec.SandboxID)
 	}
+	if expired, err := s.expired(rec); err != nil {
+		return nil, err
+	} else if expired {
+		return nil, api.Errorf(api.Expired, "the output of sandbox %s has expired; set a longer snapshot_ttl_seconds next time", sandbox)
+	}
 	stream := guest.Stdout
 	if q.Stream == api.Stderr {
 		stream = guest.Stderr
 	}
 	return s.node.Output(ctx, sandbox, id, stream, q.Offset, q.Follow)
+}
+
+// expired reports whether retention has deleted the output of a command's sandbox.
+func (s *Service) expired(rec *store.Exec) (bool, error) {
+	sb, err := s.store.Sandbox(rec.Org, rec.SandboxID)
+	return err == nil && sb.Expired, err
 }
 
 func (s *Service) withOutput(ctx context.Context, rec *api.Exec) (_ *api.Exec, err error) {

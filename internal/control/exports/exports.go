@@ -87,6 +87,9 @@ func (s *Service) Create(ctx context.Context, org, sandbox string, req api.Creat
 
 // write stores the tar, and fills in its size and digest.
 func (s *Service) write(ctx context.Context, org string, export *api.Export) error {
+	if err := s.sandboxes.Room(); err != nil {
+		return err
+	}
 	disk, release, err := s.sandboxes.Disk(org, export.SandboxID)
 	if err != nil {
 		return err

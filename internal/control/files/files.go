@@ -1,4 +1,4 @@
-// Package files moves files in and out of running sandboxes.
+// Package files moves files in and out of sandboxes, which it wakes.
 //
 // Invariant: every path is opened by the sandbox's own agent, so no name or link
 // can lead to the host. Contents are streamed.
@@ -6,12 +6,14 @@ package files
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"strconv"
 
 	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/internal/control/sandboxes"
 	"github.com/numinous-sandbox/numinous/internal/guest"
 	"github.com/numinous-sandbox/numinous/internal/node"
 	"github.com/numinous-sandbox/numinous/internal/store"
@@ -22,28 +24,37 @@ const maxPiece = 47 << 20
 
 // Service transfers files.
 type Service struct {
-	store *store.Store
-	node  *node.Node
+	store     *store.Store
+	node      *node.Node
+	sandboxes *sandboxes.Service
 }
 
 // New returns a Service.
-func New(st *store.Store, n *node.Node) *Service { return &Service{store: st, node: n} }
+func New(st *store.Store, n *node.Node, sbs *sandboxes.Service) *Service {
+	return &Service{store: st, node: n, sandboxes: sbs}
+}
 
-// open returns the sandbox's agent, and the file with the sandbox's defaults applied.
-func (s *Service) open(org, sandbox string, q api.FileQuery) (*guest.Client, guest.File, error) {
-	file := guest.File{User: q.User}
-	sb, err := s.store.RunningSandbox(org, sandbox)
+// transfer calls move with the sandbox's agent, and the file with the sandbox's defaults applied.
+func (s *Service) transfer(org, sandbox string, q api.FileQuery, writes bool, move func(*guest.Client, guest.File) error) error {
+	sb, done, err := s.sandboxes.Use(org, sandbox)
 	if err != nil {
-		return nil, file, err
+		return err
 	}
-	if file.User == "" {
-		file.User = sb.Spec.User
-	}
+	defer done()
+	file := guest.File{User: cmp.Or(q.User, sb.Spec.User)}
 	if file.Path, err = sb.Spec.Abs(q.Path); err != nil {
-		return nil, file, err
+		return err
+	}
+	if writes && !sb.Written {
+		if err := s.store.MarkWritten(sandbox); err != nil {
+			return err
+		}
 	}
 	agent, err := s.node.Files(sandbox)
-	return agent, file, err
+	if err != nil {
+		return err
+	}
+	return s.blame(sandbox, agent, move(agent, file))
 }
 
 // blame tells a transfer that lost its machine, as to a suspend, from one that
@@ -84,23 +95,21 @@ func (s *Service) Upload(ctx context.Context, org, sandbox string, q api.UploadQ
 }
 
 func (s *Service) write(ctx context.Context, org, sandbox string, q api.FileQuery, opts guest.WriteOptions, r io.Reader) (*api.FileWritten, error) {
-	agent, file, err := s.open(org, sandbox, q)
-	if err != nil {
-		return nil, err
-	}
-	size, err := agent.WriteFile(ctx, file, opts, r)
-	return &api.FileWritten{Path: file.Path, SizeBytes: size}, s.blame(sandbox, agent, err)
+	written := &api.FileWritten{}
+	return written, s.transfer(org, sandbox, q, true, func(agent *guest.Client, file guest.File) (err error) {
+		written.Path = file.Path
+		written.SizeBytes, err = agent.WriteFile(ctx, file, opts, r)
+		return err
+	})
 }
 
 // UploadArchive unpacks a tar into a directory.
 func (s *Service) UploadArchive(ctx context.Context, org, sandbox string, q api.FileQuery, r io.Reader) (*api.FileWritten, error) {
-	agent, file, err := s.open(org, sandbox, q)
-	if err != nil {
-		return nil, err
-	}
-	var size counter
-	err = agent.WriteTar(ctx, file, io.TeeReader(r, &size))
-	return &api.FileWritten{Path: file.Path, SizeBytes: int64(size)}, s.blame(sandbox, agent, err)
+	written := &api.FileWritten{}
+	return written, s.transfer(org, sandbox, q, true, func(agent *guest.Client, file guest.File) error {
+		written.Path = file.Path
+		return agent.WriteTar(ctx, file, io.TeeReader(r, (*counter)(&written.SizeBytes)))
+	})
 }
 
 type counter int64
@@ -111,21 +120,19 @@ func (c *counter) Write(p []byte) (int, error) {
 }
 
 // Download opens a file.
-func (s *Service) Download(ctx context.Context, org, sandbox string, q api.FileQuery) (io.ReadCloser, error) {
-	agent, file, err := s.open(org, sandbox, q)
-	if err != nil {
-		return nil, err
-	}
-	r, err := agent.ReadFile(ctx, file)
-	return r, s.blame(sandbox, agent, err)
+func (s *Service) Download(ctx context.Context, org, sandbox string, q api.FileQuery) (r io.ReadCloser, err error) {
+	err = s.transfer(org, sandbox, q, false, func(agent *guest.Client, file guest.File) (err error) {
+		r, err = agent.ReadFile(ctx, file)
+		return err
+	})
+	return r, err
 }
 
 // DownloadArchive opens a tar of a path.
-func (s *Service) DownloadArchive(ctx context.Context, org, sandbox string, q api.FileQuery) (io.ReadCloser, error) {
-	agent, file, err := s.open(org, sandbox, q)
-	if err != nil {
-		return nil, err
-	}
-	r, err := agent.ReadTar(ctx, file)
-	return r, s.blame(sandbox, agent, err)
+func (s *Service) DownloadArchive(ctx context.Context, org, sandbox string, q api.FileQuery) (r io.ReadCloser, err error) {
+	err = s.transfer(org, sandbox, q, false, func(agent *guest.Client, file guest.File) (err error) {
+		r, err = agent.ReadTar(ctx, file)
+		return err
+	})
+	return r, err
 }

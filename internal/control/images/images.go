@@ -17,13 +17,19 @@ import (
 type Service struct {
 	store  *store.Store
 	images *image.Store
+	room   func() error
 }
 
-// New returns a Service.
-func New(st *store.Store, images *image.Store) *Service { return &Service{store: st, images: images} }
+// New returns a Service, which imports nothing while room fails.
+func New(st *store.Store, images *image.Store, room func() error) *Service {
+	return &Service{store: st, images: images, room: room}
+}
 
 // Import stores the image in a tarball under a name.
 func (s *Service) Import(ctx context.Context, org, name string, tarball io.Reader) (*api.Image, error) {
+	if err := s.room(); err != nil {
+		return nil, err
+	}
 	info, err := s.images.Import(ctx, org, name, tarball)
 	return view(info), err
 }

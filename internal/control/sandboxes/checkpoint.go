@@ -1,10 +1,8 @@
 package sandboxes
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"log/slog"
 
 	"github.com/numinous-sandbox/numinous/api"
 	"github.com/numinous-sandbox/numinous/internal/history"
@@ -12,19 +10,40 @@ import (
 	"github.com/numinous-sandbox/numinous/internal/store"
 )
 
-// manifest reads a checkpoint that a row names.
-func (s *Service) manifest(id string) (*history.Manifest, error) {
-	m, err := s.cfg.History.Get(id)
-	if errors.Is(err, pack.ErrDamaged) || errors.Is(err, history.ErrNotFound) {
-		return nil, &api.Error{Cause: api.ProviderInfra, Message: "checkpoint " + id + " is damaged; use another", Err: err}
+// Room refuses new work while the disk is nearly full. What is left of it is for
+// the sandboxes that run.
+func (s *Service) Room() error {
+	err := s.cfg.History.Room()
+	if errors.Is(err, pack.ErrFull) {
+		return api.Errorf(api.ProviderCapacity,
+			"the server's disk is nearly full; lower your sandboxes' retention, or ask its operator to free space").Wrap(err)
 	}
-	return m, err
+	return err
+}
+
+// acquire reads a checkpoint that a row names, and keeps its data until release.
+func (s *Service) acquire(id string) (m *history.Manifest, release func(), err error) {
+	m, release, err = s.cfg.History.Acquire(id)
+	if errors.Is(err, pack.ErrDamaged) || errors.Is(err, history.ErrNotFound) {
+		err = &api.Error{Cause: api.ProviderInfra, Message: "checkpoint " + id + " is damaged; use another", Err: err}
+	}
+	return m, release, err
+}
+
+// OpenSnapshot reads one of an org's snapshots, and keeps its data until release.
+func (s *Service) OpenSnapshot(org, id string) (m *history.Manifest, release func(), err error) {
+	defer s.cfg.Retention.Reserve(id)()
+	if _, err := s.cfg.Store.Snapshot(org, id); err != nil {
+		return nil, nil, err
+	}
+	return s.acquire(id)
 }
 
 // Warm has the node keep copies of a template's checkpoint ready.
 func (s *Service) Warm(t *store.Template) error {
-	m, err := s.manifest(t.Checkpoint)
+	m, release, err := s.acquire(t.Checkpoint)
 	if err == nil {
+		defer release()
 		s.cfg.Node.Warm(m, t.Spec.Shape)
 	}
 	return err
@@ -33,30 +52,18 @@ func (s *Service) Warm(t *store.Template) error {
 // Unwarm undoes Warm for a retired template, whose checkpoint may live on as a snapshot.
 func (s *Service) Unwarm(t *store.Template) {
 	if t.Checkpoint != "" {
-		s.cool(t.Checkpoint)
+		s.cfg.Retention.Cool(t.Checkpoint)
 		s.Drop(t.Checkpoint)
 	}
 }
 
-func (s *Service) cool(id string) {
-	if m, err := s.cfg.History.Get(id); err == nil {
-		s.cfg.Node.Cool(m)
-	}
-}
-
 // Drop deletes a checkpoint unless a row still names it. It takes "" for none.
-// What it fails to delete, the next Recover does.
-func (s *Service) Drop(id string) {
-	if id == "" {
-		return
-	}
-	named, err := s.cfg.Store.NamesCheckpoint(id)
-	if err == nil && !named {
-		s.cool(id)
-		err = s.cfg.History.Delete(id)
-	}
-	if err != nil && !errors.Is(err, history.ErrNotFound) {
-		slog.Warn("checkpoint left for the next start", "id", id, "error", err)
+func (s *Service) Drop(id string) { s.cfg.Retention.Drop(id) }
+
+// dropLater is Drop for a path that a request waits on.
+func (s *Service) dropLater(id string) {
+	if id != "" {
+		s.background(func() { s.Drop(id) })
 	}
 }
 
@@ -64,24 +71,24 @@ func (s *Service) Drop(id string) {
 // sandbox has ended. It stays readable until release is called.
 func (s *Service) Disk(org, id string) (m *history.Manifest, release func(), err error) {
 	_, err = s.locked(org, id, func(ctx context.Context, sb *store.Sandbox) (err error) {
-		stored := cmp.Or(sb.Checkpoint, sb.Head)
+		stored := sb.Latest()
 		switch {
 		case sb.State == api.Creating:
 			return sb.Refusal()
 		case sb.State == api.Running:
-			if m, err = s.cfg.Node.CheckpointDisk(ctx, id); err == nil {
-				defer s.Drop(m.ID)
+			if m, err = s.cfg.Node.CheckpointDisk(ctx, id); err != nil {
+				return err
 			}
+			stored = m.ID
+			defer s.Drop(stored)
+		case sb.Expired:
+			return api.Errorf(api.Expired, "the disk of sandbox %s has expired; set a longer snapshot_ttl_seconds next time", id)
 		case stored == "" || sb.State == api.Terminated && sb.Checkpoint == "":
 			// An older snapshot stands in only for a sandbox that is known to have failed.
 			return api.Errorf(api.WrongState, "sandbox %s has ended and its disk was not kept; fork a snapshot of it, if it has one, and export from that", id)
-		default:
-			m, err = s.manifest(stored)
 		}
-		if err == nil {
-			s.cfg.History.Packs.Retain(m.Packs...)
-		}
+		m, release, err = s.acquire(stored)
 		return err
 	})
-	return m, func() { s.cfg.History.Packs.Release(m.Packs...) }, err
+	return m, release, err
 }

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 
 	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/internal/control/retention"
 	"github.com/numinous-sandbox/numinous/internal/gateway"
 	"github.com/numinous-sandbox/numinous/internal/history"
 	"github.com/numinous-sandbox/numinous/internal/image"
@@ -31,14 +32,14 @@ func (s *Service) Create(ctx context.Context, org string, req api.CreateSandbox)
 			if errors.Is(err, errTokenTaken) {
 				continue
 			}
-			return view(sb), err
+			return s.view(sb), err
 		}
 		if !wait {
-			return view(holder), nil
+			return s.view(holder), nil
 		}
 		sb, err := s.await(ctx, org, holder.ID, func(state api.State) bool { return state != api.Creating })
 		if err == nil || api.AsError(err).Cause != api.NotFound {
-			return view(sb), err
+			return s.view(sb), err
 		}
 		// The holder did not start, and gave the token up.
 	}
@@ -66,6 +67,7 @@ var errTokenTaken = errors.New("another request took the launch token")
 // that has been pulled, neither.
 type source struct {
 	checkpoint string
+	diskOnly   bool // leave out the checkpoint's memory
 	image      *image.Image
 }
 
@@ -75,8 +77,28 @@ func (src *source) release() {
 	}
 }
 
+// open returns what a machine of the source starts from, which lasts until release.
+func (s *Service) open(org string, src *source) (m *history.Manifest, release func(), err error) {
+	if src.image != nil {
+		return history.FromDisk(org, src.image.Disk), func() {}, nil
+	}
+	if m, release, err = s.acquire(src.checkpoint); err == nil && src.diskOnly {
+		disk := *m
+		disk.ID, disk.Memory, disk.NoMemory = "", nil, "only the disk was asked for"
+		m = &disk
+	}
+	return m, release, err
+}
+
 func (s *Service) create(ctx context.Context, org string, req *api.CreateSandbox, wait bool) (*store.Sandbox, error) {
+	if err := s.Room(); err != nil {
+		return nil, err
+	}
 	sb := s.newRow(org, req.TTLSeconds, req.Labels)
+	retention.Patch(&sb.Retention, api.PatchSnapshotPolicy{
+		SnapshotRetention: req.SnapshotRetention, Retention: req.Retention,
+		SnapshotTTLSeconds: req.SnapshotTTLSeconds, MemoryTTLSeconds: req.MemoryTTLSeconds,
+	})
 	sb.LaunchToken, sb.Image = req.LaunchToken, req.Image
 	src, err := s.resolve(ctx, sb, req, wait)
 	var l *live
@@ -167,15 +189,16 @@ func (s *Service) boot(l *live, src *source, req *api.CreateSandbox) (*store.San
 		if err := permit(sb, started); err != nil {
 			return err
 		}
-		var from *history.Manifest
 		if src.image != nil {
-			from, err = history.FromDisk(l.org, src.image.Disk), configure(sb, ImageSpec(src.image.Config), req)
-		} else {
-			from, err = s.manifest(src.checkpoint)
+			if err := configure(sb, ImageSpec(src.image.Config), req); err != nil {
+				return err
+			}
 		}
+		from, release, err := s.open(sb.Org, src)
 		if err != nil {
 			return err
 		}
+		defer release()
 		origin, err := s.cfg.Node.Start(ctx, sb.ID, NodeSpec(&sb.Spec, from))
 		if err != nil {
 			return err
@@ -185,8 +208,7 @@ func (s *Service) boot(l *live, src *source, req *api.CreateSandbox) (*store.San
 				return err
 			}
 		}
-		sb.Start = api.Start(origin)
-		return s.record(sb, started, detail{"start": origin})
+		return s.recordRunning(sb, started, origin, detail{})
 	})
 }
 
@@ -196,7 +218,7 @@ func NodeSpec(spec *store.Spec, from *history.Manifest) node.Spec {
 	if spec.Egress == api.EgressAllow {
 		egress = gateway.Allow
 	}
-	return node.Spec{Shape: spec.Shape, Egress: egress, From: from}
+	return node.Spec{Shape: spec.Shape, Egress: egress, Policy: node.Policy(spec.SnapshotPolicy), From: from}
 }
 
 // discard forgets a sandbox that did not start, and whose id its creator will

@@ -14,23 +14,16 @@ import (
 // retryExpiry is how soon a sandbox past its TTL is tried again if it did not end.
 const retryExpiry = 5 * time.Second
 
+var errExpired = api.Errorf(api.PolicyKilledTTL, "its TTL ran out; set a longer ttl_seconds next time")
+
 // Destroy ends a sandbox, and returns it with the proof. It may be repeated.
 func (s *Service) Destroy(org, id string) (*api.Sandbox, error) {
 	sb, err := s.end(org, id, terminated, nil)
-	return view(sb), err
-}
-
-// Died fails a sandbox whose machine has stopped by itself.
-func (s *Service) Died(id string, why *api.Error) {
-	if l := s.find(id); l != nil {
-		// The node may be reporting from inside an operation that holds the lock.
-		s.background(func() { s.failOn(l, why) })
-	}
+	return s.view(sb), err
 }
 
 func (s *Service) expire(l *live) {
-	why := api.Errorf(api.PolicyKilledTTL, "its TTL ran out; set a longer ttl_seconds next time")
-	if _, err := s.end(l.org, l.id, terminated, why); err != nil && s.find(l.id) != nil {
+	if _, err := s.end(l.org, l.id, terminated, errExpired); err != nil && s.find(l.id) != nil {
 		slog.Error("an expired sandbox was not ended", "sandbox", l.id, "error", err)
 		l.expiry.Reset(retryExpiry)
 	}
@@ -46,8 +39,9 @@ func (s *Service) end(org, id string, c change, why *api.Error) (*store.Sandbox,
 			return nil
 		}
 		abandon := s.cfg.Execs.Condemn(id, cmp.Or(why, api.Errorf(api.WrongState, "the sandbox was destroyed while the command ran")))
-		keepDisk := c == terminated && sb.State == api.Running && sb.Spec.SnapshotPolicy != policyOff
-		teardown, err := s.cfg.Node.Destroy(context.WithoutCancel(ctx), id, keepDisk)
+		keepDisk := sb.Spec.SnapshotPolicy != api.PolicyOff
+		sb.ActiveAt = s.activity(sb).LastActivityAt
+		teardown, err := s.cfg.Node.Destroy(context.WithoutCancel(ctx), id, keepDisk && c == terminated && sb.State == api.Running)
 		if err != nil {
 			// It ends all the same, and its proof says that it was not verified.
 			slog.Error("a sandbox's teardown failed", "sandbox", id, "error", err)
@@ -58,11 +52,18 @@ func (s *Service) end(org, id string, c change, why *api.Error) (*store.Sandbox,
 			Processes: len(left.Processes), Mounts: len(left.Mounts), Cgroups: len(left.Cgroups),
 		}
 
-		// A suspended sandbox's checkpoint is its last disk already.
+		// Checkpoints that were in flight have moved it on.
+		if now, err := s.cfg.Store.Sandbox(org, id); err == nil {
+			sb.Position = now.Position
+		}
 		held := sb.Checkpoint
-		if teardown.Last != nil {
+		switch {
+		case teardown.Last != nil:
 			sb.Checkpoint = teardown.Last.ID
-		} else if sb.Spec.SnapshotPolicy == policyOff {
+		case keepDisk && (c == failed || sb.State == api.Suspended || s.find(id) == nil):
+			// It had no machine to take a later one of.
+			sb.Checkpoint = sb.Latest()
+		default:
 			sb.Checkpoint = ""
 		}
 		sb.EndedAt, sb.AutoResume = sb.Proof.CheckedAt, false

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/internal/store"
 )
 
 // parallelism is how many machines one call starts or stops at a time. More than
@@ -25,25 +26,53 @@ func (s *Service) Fork(org, id string, req api.Fork) (*api.Forked, error) {
 	if err := checkLabels(s.newRow(org, 0, parent.Labels, req.Labels).Labels); err != nil {
 		return nil, err
 	}
-	snap, _, err := s.snapshot(org, id, kindFork, "")
+	snap, _, release, err := s.snapshot(org, id, kindFork, "")
 	if err != nil {
 		return nil, err
 	}
+	defer release()
 	var durable errgroup.Group // the children start meanwhile
 	durable.Go(s.cfg.Store.Sync)
-	forked, err := s.ForkSnapshot(org, snap.ID, req)
+	forked, err := s.fork(parent, snap.ID, req)
 	return forked, errors.Join(err, durable.Wait())
 }
 
-// ForkSnapshot starts copies of a snapshot, with its sandbox's shape, egress,
-// environment and labels. A child that does not start is returned as failed,
-// unless none does: then there are no children, and the reason is the error.
+// ForkSnapshot starts copies of a snapshot.
 func (s *Service) ForkSnapshot(org, snapshot string, req api.Fork) (*api.Forked, error) {
+	defer s.cfg.Retention.Reserve(snapshot)()
 	snap, err := s.cfg.Store.Snapshot(org, snapshot)
 	if err != nil {
 		return nil, err
 	}
 	parent, err := s.cfg.Store.Sandbox(org, snap.SandboxID)
+	if err != nil {
+		return nil, err
+	}
+	return s.fork(parent, snapshot, req)
+}
+
+// ForkAt starts copies of a sandbox at a checkpoint that it is known to have
+// passed through, which may be its template's or its parent's.
+func (s *Service) ForkAt(org, sandbox, checkpoint string, req api.Fork) (*api.Forked, error) {
+	defer s.cfg.Retention.Reserve(checkpoint)()
+	parent, err := s.cfg.Store.Sandbox(org, sandbox)
+	if err != nil {
+		return nil, err
+	}
+	if named, err := s.cfg.Store.NamesCheckpoint(checkpoint); err != nil {
+		return nil, err
+	} else if !named {
+		return nil, api.Errorf(api.Expired, "checkpoint %s is no longer kept; choose a later one", checkpoint)
+	}
+	return s.fork(parent, checkpoint, req)
+}
+
+// fork starts copies of a reserved checkpoint, with the parent's spec, limits and
+// labels. A child that does not start is returned as failed, unless none does:
+// then there are no children, and the reason is the error.
+func (s *Service) fork(parent *store.Sandbox, snapshot string, req api.Fork) (*api.Forked, error) {
+	org := parent.Org
+	err := s.Room()
 	if err != nil {
 		return nil, err
 	}
@@ -55,10 +84,13 @@ func (s *Service) ForkSnapshot(org, snapshot string, req api.Fork) (*api.Forked,
 	children, errs := make([]*live, count), make([]error, count)
 	inParallel(count, func(i int) {
 		sb := s.newRow(org, req.TTLSeconds, parent.Labels, req.Labels)
-		sb.TemplateID, sb.Image, sb.Spec = parent.TemplateID, parent.Image, parent.Spec
-		sb.ParentID, sb.SnapshotID, sb.Head = parent.ID, snapshot, snapshot
+		sb.TemplateID, sb.Image, sb.Spec, sb.Retention = parent.TemplateID, parent.Image, parent.Spec, parent.Retention
+		sb.Spec.SnapshotPolicy = policy(cmp.Or(req.SnapshotPolicy, parent.Spec.SnapshotPolicy))
+		if sb.ParentID, sb.SnapshotID = parent.ID, snapshot; !req.DiskOnly {
+			sb.Head = snapshot
+		}
 		if children[i], errs[i] = s.admit(sb); errs[i] == nil {
-			_, errs[i] = s.boot(children[i], &source{checkpoint: snapshot}, nil)
+			_, errs[i] = s.boot(children[i], &source{checkpoint: snapshot, diskOnly: req.DiskOnly}, nil)
 		}
 	})
 	if !slices.Contains(errs, nil) {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/internal/node"
 	"github.com/numinous-sandbox/numinous/internal/store"
 )
 
@@ -16,6 +17,7 @@ const (
 	rewound     change = "rewound"
 	suspended   change = "suspended"
 	resumed     change = "resumed"
+	recovered   change = "recovered"
 	terminated  change = "terminated"
 	failed      change = "failed"
 )
@@ -24,11 +26,11 @@ const (
 var lifecycle = map[api.State]map[change]api.State{
 	api.Creating: {started: api.Running, terminated: api.Terminated, failed: api.Failed},
 	api.Running: {
-		snapshotted: api.Running, rewound: api.Running, suspended: api.Suspended,
+		snapshotted: api.Running, rewound: api.Running, suspended: api.Suspended, recovered: api.Running,
 		terminated: api.Terminated, failed: api.Failed,
 	},
 	api.Suspended: {
-		snapshotted: api.Suspended, rewound: api.Running, resumed: api.Running,
+		snapshotted: api.Suspended, rewound: api.Running, resumed: api.Running, recovered: api.Running,
 		terminated: api.Terminated, failed: api.Failed,
 	},
 }
@@ -43,15 +45,27 @@ func permit(sb *store.Sandbox, c change) error {
 
 // record stores a change that has happened. The caller holds the sandbox's lock.
 func (s *Service) record(sb *store.Sandbox, c change, d detail) error {
-	if err := permit(sb, c); err != nil {
-		return err
-	}
-	sb.State = lifecycle[sb.State][c]
-	if err := s.cfg.Store.UpdateSandbox(sb, event(string(c), d)); err != nil {
+	if err := write(s.cfg.Store, sb, c, d); err != nil {
 		return err
 	}
 	s.announce(sb.ID, sb.State.Ended())
 	return nil
+}
+
+func write(st *store.Store, sb *store.Sandbox, c change, d detail) error {
+	if err := permit(sb, c); err != nil {
+		return err
+	}
+	sb.State = lifecycle[sb.State][c]
+	return st.UpdateSandbox(sb, event(string(c), d))
+}
+
+// recordRunning records that a sandbox has a new machine.
+func (s *Service) recordRunning(sb *store.Sandbox, c change, origin node.Origin, d detail) error {
+	sb.Start, sb.StartedAt, sb.AutoResume = api.Start(origin), time.Now().UTC(), false
+	d["start"] = origin
+	s.watchIdle(sb, idleLimit(sb))
+	return s.record(sb, c, d)
 }
 
 type detail = map[string]any

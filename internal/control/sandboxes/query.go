@@ -18,7 +18,7 @@ const maxEvents = 10000
 // Get returns a sandbox.
 func (s *Service) Get(org, id string) (*api.Sandbox, error) {
 	sb, err := s.cfg.Store.Sandbox(org, id)
-	return view(sb), err
+	return s.view(sb), err
 }
 
 // List returns the sandboxes that match q, newest first.
@@ -34,7 +34,7 @@ func (s *Service) List(org string, q api.SandboxQuery) (*api.Page[api.Sandbox], 
 	rows, total, err := s.cfg.Store.Sandboxes(org, filter)
 	page := &api.Page[api.Sandbox]{Items: make([]api.Sandbox, len(rows)), Total: total, Limit: q.Limit, Offset: q.Offset}
 	for i := range rows {
-		page.Items[i] = *view(&rows[i])
+		page.Items[i] = *s.view(&rows[i])
 	}
 	return page, err
 }
@@ -72,7 +72,7 @@ func (s *Service) Wait(ctx context.Context, org, id string, q api.WaitQuery) (*a
 	if errors.Is(err, context.DeadlineExceeded) {
 		return s.Get(org, id)
 	}
-	return view(sb), err
+	return s.view(sb), err
 }
 
 func (s *Service) await(ctx context.Context, org, id string, reached func(api.State) bool) (*store.Sandbox, error) {
@@ -97,7 +97,7 @@ func (s *Service) await(ctx context.Context, org, id string, reached func(api.St
 }
 
 // view returns what a client sees of a row, and nil for nil.
-func view(sb *store.Sandbox) *api.Sandbox {
+func (s *Service) view(sb *store.Sandbox) *api.Sandbox {
 	if sb == nil {
 		return nil
 	}
@@ -107,6 +107,7 @@ func view(sb *store.Sandbox) *api.Sandbox {
 		TemplateID: sb.TemplateID, Image: sb.Image, ParentID: sb.ParentID, SnapshotID: sb.SnapshotID,
 		Plane: "gvisor", VCPU: shape.VCPU, MemGiB: float64(shape.Memory) / gib, DiskGiB: float64(shape.Disk) / gib,
 		MaxProcesses: shape.Processes, Network: api.Network{Egress: sb.Spec.Egress}, Labels: sb.Labels,
+		SnapshotPolicy: sb.Spec.SnapshotPolicy, AutoSuspendIdleSeconds: sb.Spec.IdleSeconds, Stalled: s.activity(sb).Stalled,
 		CreatedAt: sb.CreatedAt, ExpiresAt: sb.ExpiresAt, EndedAt: sb.EndedAt, TeardownProof: sb.Proof,
 	}
 }

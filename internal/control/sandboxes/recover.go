@@ -9,22 +9,42 @@ import (
 	"time"
 
 	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/internal/history"
 	"github.com/numinous-sandbox/numinous/internal/node"
 	"github.com/numinous-sandbox/numinous/internal/store"
 )
 
-var errStopping = api.Errorf(api.ProviderInfra, "the server stopped before the sandbox had started; create it again")
+var (
+	errStopping = api.Errorf(api.ProviderInfra, "the server stopped before the sandbox had started; create it again")
+	errLost     = api.Errorf(api.ProviderInfra, "the server stopped and the machine was lost with it")
+)
 
-// Recover takes over the sandboxes of the last server, whose machines are gone.
-// It resumes those that Close suspended, and fails those that had a machine.
+// RecordSalvage suspends a sandbox at the checkpoint of a machine that outlived
+// its server, for Recover to resume. Any other machine's is left for it to delete.
+func RecordSalvage(st *store.Store, id string, m *history.Manifest) error {
+	sb, err := st.AnySandbox(id)
+	if err != nil && api.AsError(err).Cause != api.NotFound {
+		return err
+	}
+	if sb == nil || sb.State != api.Running {
+		return nil
+	}
+	sb.Checkpoint, sb.AutoResume, sb.ActiveAt = m.ID, true, m.Created
+	if err := write(st, sb, suspended, detail{"reason": byCrash}); err != nil {
+		return err
+	}
+	return st.Sync()
+}
+
+// Recover takes over the sandboxes of the last server, whose machines are gone,
+// and starts retention. It resumes those that ran: exactly if they were suspended
+// or salvaged, and otherwise from their last checkpoints.
 func (s *Service) Recover(ctx context.Context) error {
 	ids, err := s.cfg.History.List()
 	if err != nil {
 		return err
 	}
-	for _, id := range ids {
-		s.Drop(id)
-	}
+	s.cfg.Retention.Drop(ids...)
 	rows, err := s.cfg.Store.LiveSandboxes()
 	if err != nil {
 		return err
@@ -35,39 +55,73 @@ func (s *Service) Recover(ctx context.Context) error {
 			errs[i] = s.recover(&rows[i])
 		}
 	})
+	s.background(func() { s.cfg.Retention.Run(s.stopping) })
 	return errors.Join(append(errs, ctx.Err())...)
 }
 
 func (s *Service) recover(sb *store.Sandbox) error {
-	why := api.Errorf(api.ProviderInfra, "the server stopped without warning and the machine was lost; fork its last snapshot, or create a new one")
-	if sb.State == api.Suspended {
-		why = nil
-		if err := s.adopt(sb); err != nil {
-			why = api.AsError(err)
-		}
-	}
-	if why != nil {
-		_, err := s.end(sb.Org, sb.ID, failed, why)
+	if sb.State == api.Creating {
+		_, err := s.end(sb.Org, sb.ID, failed, errStopping)
 		return err
 	}
-	if l := s.track(sb); !sb.ExpiresAt.After(time.Now()) {
-		s.expire(l) // now, so that no request finds it alive
-	} else if sb.AutoResume {
-		if _, err := s.Resume(sb.Org, sb.ID); err != nil {
-			// It stays suspended, and its owner can try again.
-			e := api.AsError(err)
-			s.note(sb.ID, "resume_failed", detail{"cause": e.Cause, "message": e.Message})
-		}
+	if !sb.ExpiresAt.After(time.Now()) {
+		_, err := s.end(sb.Org, sb.ID, terminated, errExpired)
+		return err
 	}
+	l := s.track(sb)
+	_, err := s.locked(sb.Org, sb.ID, s.takeOver)
+	s.failOn(l, err)
 	return nil
 }
 
-// adopt tells the node of a suspended sandbox and the commands in flight in it.
-func (s *Service) adopt(sb *store.Sandbox) error {
-	from, err := s.manifest(sb.Checkpoint)
-	if err != nil {
+// takeOver hands the node a sandbox, and resumes it if it ran.
+func (s *Service) takeOver(ctx context.Context, sb *store.Sandbox) error {
+	adopted := false
+	adopt := func(from *history.Manifest) (err error) {
+		if !adopted {
+			err = s.adopt(sb, from)
+			adopted = err == nil
+		}
 		return err
 	}
+	why := errLost
+	if sb.State == api.Suspended {
+		from, release, err := s.acquire(sb.Latest())
+		if err == nil {
+			defer release()
+		}
+		if err != nil {
+			why = api.AsError(err)
+		} else if from.Memory != nil || !sb.AutoResume {
+			if err = adopt(from); err == nil && sb.AutoResume {
+				s.resumeAfterRestart(ctx, sb)
+			}
+			return err
+		}
+	}
+	err := s.revive(ctx, sb, why, func(from *history.Manifest) (node.Origin, error) {
+		if err := adopt(from); err != nil {
+			return "", err
+		}
+		return s.cfg.Node.Revive(ctx, sb.ID, from)
+	})
+	if adopted && err != nil && sb.State == api.Running && sb.Latest() != "" && api.AsError(err).Cause == api.ProviderCapacity {
+		// It waits for room, at its last checkpoint.
+		s.noteFailure(sb.ID, "resume_failed", err)
+		return s.record(sb, suspended, detail{"reason": byCrash})
+	}
+	return err
+}
+
+// resumeAfterRestart leaves a sandbox suspended if it fails, for its owner to try again.
+func (s *Service) resumeAfterRestart(ctx context.Context, sb *store.Sandbox) {
+	if err := s.resume(ctx, sb, byRestart); err != nil {
+		s.noteFailure(sb.ID, "resume_failed", err)
+	}
+}
+
+// adopt tells the node of a sandbox that has no machine, and of the commands in flight in it.
+func (s *Service) adopt(sb *store.Sandbox, from *history.Manifest) error {
 	recs, err := s.cfg.Store.RunningExecs(sb.ID)
 	if err != nil {
 		return err
@@ -93,9 +147,23 @@ func (s *Service) Close() error {
 	inParallel(len(all), func(i int) {
 		l := all[i]
 		l.expiry.Stop()
-		if _, err := s.suspend(l.org, l.id, true); err != nil {
+		if _, err := s.locked(l.org, l.id, s.park); err != nil {
 			errs[i] = fmt.Errorf("suspend %s: %w", l.id, err)
 		}
 	})
 	return errors.Join(append(errs, s.cfg.Store.Sync())...)
+}
+
+// park suspends a sandbox for a restart. If its memory cannot be saved, it takes
+// a snapshot of what can, which the next Recover goes back to.
+func (s *Service) park(ctx context.Context, sb *store.Sandbox) error {
+	if sb.State != api.Running || !s.hasMachine(sb.ID) {
+		return nil
+	}
+	err := s.cfg.Node.Suspend(ctx, sb.ID, func(m *history.Manifest) error { return s.recordSuspended(sb, m, byRestart) })
+	if err == nil {
+		return nil
+	}
+	s.noteFailure(sb.ID, "suspend_failed", err)
+	return s.cfg.Node.Snapshot(ctx, sb.ID, func(m *history.Manifest) error { return s.addSnapshot(describe(sb.ID, kindShutdown, m)) })
 }

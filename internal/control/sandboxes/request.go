@@ -17,9 +17,6 @@ import (
 const (
 	gib = 1 << 30
 	mib = 1 << 20
-
-	// policyOff is the snapshot policy that keeps no disk after the end.
-	policyOff = "off"
 )
 
 // DefaultShape is the shape of a sandbox that asks for none.
@@ -42,12 +39,20 @@ func override(spec store.Spec, req *api.CreateSandbox) (_ store.Spec, err error)
 		Processes: cmp.Or(req.MaxProcesses, spec.Shape.Processes),
 	}
 	spec.Egress = cmp.Or(req.Network.Egress, spec.Egress)
-	spec.SnapshotPolicy = req.SnapshotPolicy
+	spec.SnapshotPolicy, spec.IdleSeconds = policy(req.SnapshotPolicy), req.AutoSuspendIdleSeconds
 	if spec.Env, err = spec.EnvWith(req.Env); err != nil {
 		return spec, err
 	}
 	// An environment that no command could have is refused now, not at each exec.
 	return spec, (&guest.Command{Env: spec.Env}).Check()
+}
+
+// policy returns the snapshot policy that a request means.
+func policy(asked string) string {
+	if asked == "" || asked == api.PolicyAuto {
+		return api.PolicyContinuous
+	}
+	return asked
 }
 
 // toBytes converts GiB, to the nearest MiB but never down to nothing.
@@ -76,13 +81,7 @@ func check(req *api.CreateSandbox) error {
 		{req.RunMode != "", "run_mode"},
 		{req.ROMID != "", "rom_id"},
 		{len(req.Volumes) > 0, "volumes"},
-		{req.AutoSuspendIdleSeconds != 0, "auto_suspend_idle_seconds"},
 		{req.InferenceSleep, "inference_sleep"},
-		{!slices.Contains([]string{"", "auto", "manual", policyOff}, req.SnapshotPolicy), "snapshot_policy " + req.SnapshotPolicy},
-		{req.SnapshotRetention != nil, "snapshot_retention"},
-		{req.SnapshotTTLSeconds != nil && *req.SnapshotTTLSeconds != 0, "snapshot_ttl_seconds"},
-		{req.MemoryTTLSeconds != nil && *req.MemoryTTLSeconds != 0, "memory_ttl_seconds"},
-		{req.Retention != "" && req.Retention != "forever", "retention"},
 		{req.ModelSpendPauseUSD != nil, "model_spend_pause_usd"},
 		{req.WaitForSlotSec != 0, "wait_for_slot_sec"},
 		{req.GPU != 0 || req.GPUType != "" || req.GPUMode != "" || req.GPUMaxHr != nil || req.GPUFraction != nil || req.GPUOversubscribe, "GPUs"},

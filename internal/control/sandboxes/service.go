@@ -1,5 +1,5 @@
 // Package sandboxes runs the life of a sandbox: create, snapshot, rewind, fork,
-// suspend, resume and end.
+// suspend, resume, recover and end.
 //
 // Invariants: a sandbox is recorded before its machine starts, and recorded as
 // ended only after the machine is gone. A checkpoint is durable before a row
@@ -7,8 +7,11 @@
 // Recover finds nothing worse than a row without a machine or a checkpoint
 // without a row.
 //
+// A sandbox's position in its history moves only in the node's ordered reports,
+// which take no lock of the sandbox.
+//
 // Lock order: live.op, then Service.mu. The store and the node are called with
-// live.op held, and never with Service.mu.
+// live.op held, and never with Service.mu. Nobody waits for live.op with live.inUse held.
 package sandboxes
 
 import (
@@ -20,6 +23,7 @@ import (
 
 	"github.com/numinous-sandbox/numinous/api"
 	"github.com/numinous-sandbox/numinous/internal/control/execs"
+	"github.com/numinous-sandbox/numinous/internal/control/retention"
 	"github.com/numinous-sandbox/numinous/internal/history"
 	"github.com/numinous-sandbox/numinous/internal/image"
 	"github.com/numinous-sandbox/numinous/internal/node"
@@ -33,7 +37,11 @@ type Config struct {
 	History    *history.Store
 	Images     *image.Store
 	Execs      *execs.Service
+	Retention  *retention.Service
 	DefaultTTL time.Duration
+	// OnRestored, which may be nil and must not block, is told when a sandbox has
+	// gone back to an earlier checkpoint.
+	OnRestored func(sandbox string, to *history.Manifest)
 }
 
 // Service manages sandboxes. Call Recover before anything else.
@@ -58,9 +66,15 @@ type live struct {
 
 	op sync.Mutex // held through each change of the sandbox
 
+	// inUse is read-locked by each request that needs the machine, so that the
+	// sandbox is not suspended for idleness under it.
+	inUse sync.RWMutex
+
 	// Guarded by Service.mu.
 	changed chan struct{} // closed and replaced at each change
 	expiry  *time.Timer
+	idle    *time.Timer // nil until the sandbox is watched for idleness
+	dead    int         // how many deaths of its machine are being dealt with
 }
 
 // New returns a Service.
@@ -100,6 +114,9 @@ func (s *Service) announce(id string, over bool) {
 	l.changed = make(chan struct{})
 	if over {
 		l.expiry.Stop()
+		if l.idle != nil {
+			l.idle.Stop()
+		}
 		delete(s.live, id)
 	}
 }
@@ -145,4 +162,11 @@ func (s *Service) note(id, kind string, d detail) {
 	if err := s.cfg.Store.AddEvent(id, event(kind, d)); err != nil {
 		slog.Error("an event was not recorded", "sandbox", id, "kind", kind, "error", err)
 	}
+}
+
+// noteFailure records that something which nobody waits for has failed.
+func (s *Service) noteFailure(id, kind string, err error) {
+	e := api.AsError(err)
+	slog.Warn("a sandbox's background work failed", "sandbox", id, "kind", kind, "error", err)
+	s.note(id, kind, detail{"cause": e.Cause, "message": e.Message})
 }

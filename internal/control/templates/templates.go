@@ -46,6 +46,9 @@ func (s *Service) Pack(ctx context.Context, org string, req api.PackTemplate) (*
 	if err != nil {
 		return nil, err
 	}
+	if err := s.sandboxes.Room(); err != nil {
+		return nil, err
+	}
 	img, err := s.images.Resolve(ctx, org, src.Image)
 	if err != nil {
 		return nil, err
@@ -68,10 +71,11 @@ func (s *Service) Checkpoint(org, sandbox, name string) (*api.Template, error) {
 	if err != nil {
 		return nil, err
 	}
-	snap, sb, err := s.sandboxes.SnapshotForTemplate(org, sandbox, t.Name)
+	snap, sb, release, err := s.sandboxes.SnapshotForTemplate(org, sandbox, t.Name)
 	if err != nil {
 		return nil, err
 	}
+	defer release()
 	t.Checkpoint, t.Spec, t.Image, t.SandboxID = snap.ID, sb.Spec, sb.Image, sb.ID
 	return s.add(t)
 }

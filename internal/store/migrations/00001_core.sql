@@ -57,16 +57,24 @@ CREATE TABLE sandboxes (
     cause        TEXT NOT NULL,
     message      TEXT NOT NULL,
     start        TEXT NOT NULL,
+    auto_resume  BOOLEAN NOT NULL,
+    started_at   BIGINT,
+    active_at    BIGINT,
+    crashes      INTEGER NOT NULL,
+    proof        TEXT NOT NULL,
+    ended_at     BIGINT,
     head         TEXT NOT NULL,
     checkpoint   TEXT,
-    auto_resume  BOOLEAN NOT NULL,
-    proof        TEXT NOT NULL,
-    ended_at     BIGINT
+    written      BOOLEAN NOT NULL,
+    retention    TEXT NOT NULL,
+    expired      BOOLEAN NOT NULL,
+    review_at    BIGINT
 );
 CREATE INDEX sandboxes_by_age ON sandboxes (org_id, created_at);
 CREATE UNIQUE INDEX sandboxes_by_token ON sandboxes (org_id, launch_token) WHERE launch_token IS NOT NULL;
 CREATE INDEX sandboxes_by_checkpoint ON sandboxes (checkpoint) WHERE checkpoint IS NOT NULL;
 CREATE INDEX sandboxes_live ON sandboxes (template_id) WHERE ended_at IS NULL;
+CREATE INDEX sandboxes_by_review ON sandboxes (review_at) WHERE review_at IS NOT NULL;
 
 -- The searchable copy of sandboxes.labels.
 CREATE TABLE labels (
@@ -102,19 +110,24 @@ CREATE TABLE execs (
     message      TEXT NOT NULL,
     stdout_bytes BIGINT NOT NULL,
     stderr_bytes BIGINT NOT NULL,
-    ended_at     BIGINT
+    ended_at     BIGINT,
+    request      TEXT NOT NULL
 );
 CREATE INDEX execs_by_sandbox ON execs (sandbox_id, started_at);
 CREATE INDEX execs_running ON execs (sandbox_id) WHERE ended_at IS NULL;
 
--- A snapshot's id is its checkpoint's.
+-- A snapshot's id is its checkpoint's. seq orders those of one sandbox.
 CREATE TABLE snapshots (
     id         TEXT PRIMARY KEY,
     org_id     TEXT NOT NULL,
-    sandbox_id TEXT NOT NULL REFERENCES sandboxes (id),
+    sandbox_id TEXT NOT NULL REFERENCES sandboxes (id) ON DELETE CASCADE,
+    seq        BIGINT NOT NULL,
+    branch     TEXT NOT NULL,
     parent_id  TEXT NOT NULL,
     kind       TEXT NOT NULL,
+    command    TEXT NOT NULL,
     label      TEXT NOT NULL,
+    pinned     BOOLEAN NOT NULL,
     memory     BOOLEAN NOT NULL,
     no_memory  TEXT NOT NULL,
     size_bytes BIGINT NOT NULL,
@@ -122,7 +135,16 @@ CREATE TABLE snapshots (
     pause_ms   DOUBLE PRECISION NOT NULL,
     created_at BIGINT NOT NULL
 );
-CREATE INDEX snapshots_by_sandbox ON snapshots (sandbox_id, created_at);
+CREATE UNIQUE INDEX snapshots_by_sandbox ON snapshots (sandbox_id, seq);
+
+-- A branch is a run of snapshots, each the parent of the next, and has the id of
+-- its first. These rows say where branches leave others, and outlive the snapshots.
+CREATE TABLE branches (
+    id         TEXT PRIMARY KEY,
+    org_id     TEXT NOT NULL,
+    parent_id  TEXT NOT NULL,
+    parent_seq BIGINT NOT NULL
+);
 
 CREATE TABLE exports (
     id            TEXT PRIMARY KEY,

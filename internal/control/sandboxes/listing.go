@@ -1,0 +1,105 @@
+package sandboxes
+
+import (
+	"context"
+	"errors"
+	"math"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/internal/history"
+	"github.com/numinous-sandbox/numinous/internal/pack"
+)
+
+// maxFlush bounds how long a read waits for checkpoints in flight.
+const maxFlush = 5 * time.Second
+
+// Flush waits briefly for a sandbox's checkpoints and steps in flight to be recorded.
+func (s *Service) Flush(ctx context.Context, id string) {
+	ctx, cancel := context.WithTimeout(ctx, maxFlush)
+	defer cancel()
+	s.cfg.Node.Flush(ctx, id)
+}
+
+// kept returns the newest of a sandbox's snapshots, up to date and durable.
+func (s *Service) kept(ctx context.Context, org, id string, limit int) ([]api.Snapshot, error) {
+	sb, err := s.cfg.Store.Sandbox(org, id)
+	if err != nil {
+		return nil, err
+	}
+	s.Flush(ctx, id)
+	if sb.Retention.Counted() {
+		if err := s.cfg.Retention.Apply(id); err != nil {
+			return nil, err
+		}
+	}
+	snaps, err := s.cfg.Store.Snapshots(org, id, limit)
+	return snaps, errors.Join(err, s.cfg.Store.Sync())
+}
+
+// Snapshots returns the newest of a sandbox's snapshots, oldest first.
+func (s *Service) Snapshots(ctx context.Context, org, id string, q api.SnapshotQuery) ([]api.Snapshot, error) {
+	snaps, err := s.kept(ctx, org, id, q.Limit)
+	if err != nil || !q.Verify {
+		return snaps, err
+	}
+	checked := snaps[:0]
+	for _, snap := range snaps {
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		whole, err := s.verify(org, snap.ID)
+		if err != nil && api.AsError(err).Cause == api.NotFound {
+			continue // retention has deleted it since
+		} else if err != nil {
+			return nil, err
+		}
+		snap.DurableVerified = &whole
+		checked = append(checked, snap)
+	}
+	return checked, nil
+}
+
+func (s *Service) verify(org, snapshot string) (whole bool, err error) {
+	defer s.cfg.Retention.Reserve(snapshot)()
+	if _, err := s.cfg.Store.Snapshot(org, snapshot); err != nil {
+		return false, err
+	}
+	err = s.cfg.History.Verify(snapshot)
+	if errors.Is(err, pack.ErrDamaged) || errors.Is(err, history.ErrNotFound) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// SnapshotStats sums a sandbox's snapshots.
+func (s *Service) SnapshotStats(ctx context.Context, org, id string) (*api.SnapshotStats, error) {
+	snaps, err := s.kept(ctx, org, id, math.MaxInt32)
+	if err != nil {
+		return nil, err
+	}
+	stats := &api.SnapshotStats{
+		SandboxID: id, Count: len(snaps), ByKind: map[string]api.SnapshotTally{}, ByTool: map[string]api.SnapshotTally{},
+	}
+	for _, snap := range snaps {
+		tally := func(by map[string]api.SnapshotTally, name string) {
+			by[name] = api.SnapshotTally{Count: by[name].Count + 1, SizeBytes: by[name].SizeBytes + snap.SizeBytes}
+		}
+		tally(stats.ByKind, snap.Kind)
+		if line, ok := strings.CutPrefix(snap.Command, "tool:"); ok {
+			program, _, _ := strings.Cut(strings.TrimSpace(line), " ")
+			tally(stats.ByTool, path.Base(program))
+		}
+		stats.SizeBytes += snap.SizeBytes
+		stats.PauseMS, stats.MaxPauseMS = stats.PauseMS+snap.PauseMS, max(stats.MaxPauseMS, snap.PauseMS)
+		if snap.Memory {
+			stats.WithMemory++
+		}
+		if snap.Pinned {
+			stats.Pinned++
+		}
+	}
+	return stats, nil
+}
