@@ -78,7 +78,7 @@ func (l *log) discardFree() error {
 }
 
 func (l *log) discard(r run) error {
-	err := unix.Fallocate(int(l.file.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, r.off, r.len)
+	err := pack.Punch(l.file, r.off, r.len)
 	if errors.Is(err, unix.EOPNOTSUPP) {
 		return nil // this host only wastes the space
 	}

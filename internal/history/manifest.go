@@ -2,7 +2,9 @@
 // by one manifest.
 //
 // Invariant: a manifest is written only after everything it names is durable,
-// never changes, and retains its packs until it is deleted.
+// and all that it reaches stays readable until it is deleted and no longer held.
+//
+// Lock order: Store.collecting, then Store.changing, then Store.mu.
 package history
 
 import (
@@ -13,7 +15,7 @@ import (
 )
 
 // Format is the version of the manifest and of the data that it names.
-const Format = 1
+const Format = 2
 
 // Manifest describes one checkpoint.
 type Manifest struct {

@@ -12,14 +12,22 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/numinous-sandbox/numinous/internal/disk"
 	"github.com/numinous-sandbox/numinous/internal/pack"
 )
 
-const idPrefix = "snap_"
+const (
+	idPrefix = "snap_"
+	// draftName is a manifest that is about to replace another.
+	draftName = "draft"
+)
 
 // ErrNotFound reports a checkpoint that is not in the store.
 var ErrNotFound = errors.New("no such checkpoint")
@@ -28,7 +36,26 @@ var ErrNotFound = errors.New("no such checkpoint")
 // then the manifest as JSON.
 type Store struct {
 	Packs *pack.Store
-	dir   string
+	// CoolAfter is the age at which a checkpoint that nobody holds is compressed.
+	// It is set before the store is used.
+	CoolAfter time.Duration
+
+	dir        string
+	collecting sync.Mutex
+	changing   sync.RWMutex // held to remove or replace a manifest
+	pruner     pruner
+
+	mu      sync.Mutex
+	holds   map[*Manifest]struct{}
+	due     map[pack.ID]time.Time // when each pack may next have something to free or cool
+	running *collection
+	opened  sync.Cond // follows each time that running has shut a pack
+}
+
+func newStore(dir string, packs *pack.Store) *Store {
+	s := &Store{Packs: packs, CoolAfter: 2 * time.Minute, dir: dir, holds: map[*Manifest]struct{}{}, due: map[pack.ID]time.Time{}}
+	s.opened.L = &s.mu
+	return s
 }
 
 // Open returns the store in dir and retains the packs of every manifest in it.
@@ -36,7 +63,10 @@ func Open(dir string, packs *pack.Store) (*Store, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	s := &Store{Packs: packs, dir: dir}
+	s := newStore(dir, packs)
+	if err := os.RemoveAll(s.path(draftName)); err != nil {
+		return nil, err
+	}
 	ids, err := s.List()
 	if err != nil {
 		return nil, err
@@ -50,19 +80,33 @@ func Open(dir string, packs *pack.Store) (*Store, error) {
 			return nil, err
 		}
 		packs.Retain(m.Packs...)
+		s.schedule(m, 0)
 	}
 	return s, nil
 }
 
+// OpenReadOnly returns a view of a store that another process may be using, for List, Get and Verify.
+func OpenReadOnly(dir, packs string) *Store { return newStore(dir, pack.OpenReadOnly(packs)) }
+
+func (s *Store) path(id string) string { return filepath.Join(s.dir, filepath.Base(id)) }
+
 // List returns the id of every checkpoint.
-func (s *Store) List() ([]string, error) {
-	return fs.Glob(os.DirFS(s.dir), idPrefix+"*")
+func (s *Store) List() (ids []string, err error) {
+	s.changing.RLock() // a file that is being replaced may be listed twice, or not at all
+	defer s.changing.RUnlock()
+	files, err := os.ReadDir(s.dir)
+	for _, f := range files {
+		if strings.HasPrefix(f.Name(), idPrefix) {
+			ids = append(ids, f.Name())
+		}
+	}
+	return ids, err
 }
 
 // Get reads a manifest.
 func (s *Store) Get(id string) (*Manifest, error) {
-	b, err := os.ReadFile(filepath.Join(s.dir, filepath.Base(id)))
-	if errors.Is(err, fs.ErrNotExist) {
+	b, err := os.ReadFile(s.path(id))
+	if errors.Is(err, fs.ErrNotExist) || !strings.HasPrefix(id, idPrefix) {
 		return nil, fmt.Errorf("%w: %s", ErrNotFound, id)
 	} else if err != nil {
 		return nil, err
@@ -81,42 +125,86 @@ func (s *Store) Get(id string) (*Manifest, error) {
 	return m, nil
 }
 
-// Put gives m an id, makes it durable and retains its packs, which are sealed.
+// Put gives m an id and makes it durable. Its packs are sealed, and the caller
+// holds what it inherits. Put may leave out the packs that m does not reach.
 func (s *Store) Put(m *Manifest) error {
 	m.Format, m.ID, m.Created = Format, idPrefix+strings.ToLower(rand.Text()), time.Now().UTC()
+	m.Packs = s.pruner.prune(s.Packs, m)
+	defer s.Hold(m)() // a collection that is under way may not list it
+	// No rename is needed: nobody knows the id yet, and a torn file fails its digest.
+	err := s.write(m, m.ID, func() error { return pack.SyncDir(s.dir) })
+	if err == nil {
+		s.Packs.Retain(m.Packs...)
+	}
+	return err
+}
+
+// write stores m in a new file, and syncs that while it runs meanwhile.
+func (s *Store) write(m *Manifest, name string, meanwhile func() error) error {
 	body, err := json.Marshal(m)
 	if err != nil {
 		return err
 	}
 	m.Digest = digest(body)
-	// No rename is needed: nobody knows the id yet, and a torn file fails its digest.
-	path := filepath.Join(s.dir, m.ID)
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	f, err := os.OpenFile(s.path(name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(f, "%s\n%s", m.Digest, body)
-	if err := errors.Join(err, f.Sync(), f.Close(), pack.SyncDir(s.dir)); err != nil {
-		return errors.Join(err, os.Remove(path))
+	if _, err = fmt.Fprintf(f, "%s\n%s", m.Digest, body); err == nil {
+		var g errgroup.Group
+		g.Go(meanwhile)
+		err = errors.Join(f.Sync(), g.Wait())
 	}
-	s.Packs.Retain(m.Packs...)
+	if err := errors.Join(err, f.Close()); err != nil {
+		return errors.Join(err, os.Remove(f.Name()))
+	}
 	return nil
 }
 
 // Delete removes a checkpoint. Machines started from it are unaffected.
 func (s *Store) Delete(id string) error {
+	s.changing.Lock()
 	m, err := s.Get(id)
-	if err != nil && !errors.Is(err, pack.ErrDamaged) {
-		return err
+	if err == nil || errors.Is(err, pack.ErrDamaged) {
+		err = os.Remove(s.path(id))
 	}
-	if err := os.Remove(filepath.Join(s.dir, filepath.Base(id))); err != nil {
-		return err
-	}
-	if m != nil {
+	s.changing.Unlock()
+	if err == nil && m != nil {
+		s.schedule(m, 0)
 		s.Packs.Release(m.Packs...)
 	}
+	return err
+}
+
+// DropMemory leaves a checkpoint only its disk, under the same id.
+func (s *Store) DropMemory(id string) error {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	old, err := s.Get(id)
+	if err != nil || old.Memory == nil {
+		return err
+	}
+	m := *old
+	m.Memory, m.NoMemory, m.Resident = nil, "its memory has expired", 0
+	m.Packs = slices.DeleteFunc(slices.Clone(m.Packs), func(sp pack.Span) bool { return sp.ID == old.Memory.State.Pack })
+	if err := s.write(&m, draftName, func() error { return nil }); err != nil {
+		return err
+	}
+	if err := os.Rename(s.path(draftName), s.path(id)); err != nil {
+		return errors.Join(err, os.Remove(s.path(draftName)))
+	}
+	s.Packs.Retain(m.Packs...)
+	// Were the old manifest to come back after a power cut, its packs would have to be there.
+	if err := pack.SyncDir(s.dir); err != nil {
+		return err
+	}
+	s.schedule(old, 0)
+	s.Packs.Release(old.Packs...)
 	return nil
 }
+
+// Room returns pack.ErrFull when the host's disk is too full for new work.
+func (s *Store) Room() error { return s.Packs.Room() }
 
 // FromDisk describes a disk, such as an image's, as a checkpoint without
 // memory. It can be started without being stored.

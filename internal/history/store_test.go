@@ -26,6 +26,7 @@ func open(t *testing.T, dir string) *history.Store {
 	s, err := history.Open(filepath.Join(dir, "checkpoints"), packs)
 	check(t, err)
 	check(t, packs.Sweep())
+	s.CoolAfter = 0
 	return s
 }
 

@@ -148,7 +148,7 @@ func (f *fixture) eventually(what string, done func() bool) {
 func (f *fixture) wantPacks(n int) {
 	f.tb.Helper()
 	f.eventually("the right number of packs", func() bool {
-		files, err := os.ReadDir(filepath.Join(f.home, "packs"))
+		files, err := filepath.Glob(filepath.Join(f.home, "packs", "????????????????")) // not their maps
 		return err == nil && len(files) == n
 	})
 }

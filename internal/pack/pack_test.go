@@ -35,9 +35,10 @@ func create(t *testing.T) (*Store, *Writer) {
 	return s, w
 }
 
-// seal appends b, and retains the span that ends with it.
+// seal appends b, padded to whole blocks, and retains the span that ends with it.
 func seal(t *testing.T, w *Writer, b []byte) Span {
 	t.Helper()
+	b = append(b, make([]byte, Align(int64(len(b)))-int64(len(b)))...)
 	_, err := w.File.WriteAt(b, w.Sealed().Size)
 	check(t, err)
 	span, err := w.Seal(w.Sealed().Size + int64(len(b)))
@@ -53,6 +54,15 @@ func restart(t *testing.T, s *Store, retained ...Span) *Store {
 	return s
 }
 
+func flip(path string, off int64) error {
+	b, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	b[off] ^= 1
+	return os.WriteFile(path, b, 0)
+}
+
 func exists(s *Store, id ID) bool {
 	_, err := os.Stat(s.path(id))
 	return err == nil
@@ -61,7 +71,7 @@ func exists(s *Store, id ID) bool {
 func TestSealedSpansOutliveTheirWriter(t *testing.T) {
 	s, w := create(t)
 	spans := []Span{seal(t, w, nil), seal(t, w, []byte("one")), seal(t, w, bytes.Repeat([]byte("two"), 200_000))}
-	_, err := w.Seal(1)
+	_, err := w.Seal(BlockSize)
 	if err == nil {
 		t.Error("a pack shrank")
 	}
@@ -92,10 +102,10 @@ func TestFailedSyncEndsSealing(t *testing.T) {
 	check(t, err)
 	defer pipe.Close()
 	defer other.Close()
-	_, err = file.WriteAt([]byte("lost"), 4)
+	_, err = file.WriteAt(zeroBlock[:], BlockSize)
 	check(t, err)
 	for _, w.File = range []*os.File{pipe, file} {
-		if _, err := w.Seal(8); err == nil {
+		if _, err := w.Seal(2 * BlockSize); err == nil {
 			t.Error("sealed after a failed sync")
 		}
 	}
@@ -105,8 +115,8 @@ func TestFailedSyncEndsSealing(t *testing.T) {
 
 func TestVerifyFindsDamage(t *testing.T) {
 	for name, harm := range map[string]func(path string) error{
-		"changed":   func(path string) error { return os.WriteFile(path, []byte("first,secoNd"), 0) },
-		"cut short": func(path string) error { return os.Truncate(path, 8) },
+		"changed":   func(path string) error { return flip(path, BlockSize+4) },
+		"cut short": func(path string) error { return os.Truncate(path, BlockSize+2) },
 		"missing":   os.Remove,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -124,7 +134,7 @@ func TestVerifyFindsDamage(t *testing.T) {
 			}
 			r := s.Reader([]Span{second})
 			defer r.Close()
-			_, err := r.Read(NewRef(w.ID, 6, []byte("second")))
+			_, err := r.Read(NewRef(w.ID, BlockSize, []byte("second")))
 			wantDamaged(t, "read", err)
 		})
 	}

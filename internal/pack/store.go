@@ -4,32 +4,37 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 )
+
+const mapSuffix, vaultSuffix = ".map", ".vault"
 
 // Store is a directory of packs, each kept by a count of its holders. The
 // counts live in memory: at start every holder calls Retain, then Sweep
 // removes what a crash left behind.
 type Store struct {
-	dir string
+	dir      string
+	readOnly bool
 
-	mu    sync.Mutex
-	packs map[ID]*entry
+	mu     sync.Mutex
+	packs  map[ID]*entry
+	untidy map[vaultID]bool // may have blocks that no map names
 }
 
 type entry struct {
 	holders int
 	writing bool
-	good    map[Span]bool // written or read back by this process
-	changed time.Time     // of the file, when good was last added to
+	checked int64     // the length of the prefix that this process wrote or read back
+	last    Span      // the latest that was found good
+	changed time.Time // of the file, when this process last knew it
 
-	verifying sync.Mutex // taken before Store.mu, so that many forks read a pack once
+	checking sync.Mutex // so that many forks read a pack once, and not while it is trimmed
 }
 
 // Open returns the store in dir, which it creates if need be.
@@ -37,52 +42,95 @@ func Open(dir string) (*Store, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	return &Store{dir: dir, packs: map[ID]*entry{}}, nil
+	s := &Store{dir: dir, packs: map[ID]*entry{}, untidy: map[vaultID]bool{}}
+	vaults, err := s.list(vaultSuffix)
+	for _, id := range vaults {
+		s.untidy[vaultID(id)] = true
+	}
+	return s, err
 }
+
+// OpenReadOnly returns a view of a store that another process may be using.
+func OpenReadOnly(dir string) *Store { return &Store{dir: dir, readOnly: true, packs: map[ID]*entry{}} }
 
 func (s *Store) path(id ID) string { return filepath.Join(s.dir, id.String()) }
 
-// Create starts a pack. The Writer holds it until closed.
-func (s *Store) Create() (*Writer, error) {
-	id := ID(rand.Uint64() | 1)
-	s.mu.Lock()
-	s.packs[id] = &entry{holders: 1, writing: true, good: map[Span]bool{}}
-	s.mu.Unlock()
-	f, err := os.OpenFile(s.path(id), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		s.mu.Lock()
-		delete(s.packs, id)
-		s.mu.Unlock()
-		return nil, err
+// list returns the ids of the files that have the suffix.
+func (s *Store) list(suffix string) (ids []ID, err error) {
+	files, err := os.ReadDir(s.dir)
+	for _, f := range files {
+		n, _ := strconv.ParseUint(strings.TrimSuffix(f.Name(), suffix), 16, 64)
+		if id := ID(n); id.String()+suffix == f.Name() {
+			ids = append(ids, id)
+		}
 	}
-	return &Writer{ID: id, File: f, store: s, sealed: Span{ID: id}}, nil
+	return ids, err
 }
 
-// OpenFile opens a pack for reading, provided that it is one of allowed.
-// References in a checkpoint come from its sandbox, which may name any pack.
-func (s *Store) OpenFile(id ID, allowed []Span) (*os.File, error) {
+// OpenPart opens a part of a pack for reading, provided that the pack is one of
+// allowed. References in a checkpoint come from its sandbox, which may name any pack.
+func (s *Store) OpenPart(id ID, part Part, allowed []Span) (*os.File, error) {
 	if !slices.ContainsFunc(allowed, func(sp Span) bool { return sp.ID == id }) {
 		return nil, damaged(id, "not part of this checkpoint")
 	}
-	f, err := os.Open(s.path(id))
+	return s.open(id, part, os.O_RDONLY)
+}
+
+func (s *Store) open(id ID, part Part, flag int) (*os.File, error) {
+	path := s.path(id)
+	switch part {
+	case partMap:
+		path += mapSuffix
+	case partVault:
+		h, err := s.header(id)
+		if err != nil {
+			return nil, err
+		}
+		path = s.vaultPath(h.vault)
+	}
+	f, err := os.OpenFile(path, flag, 0)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, damaged(id, "missing")
+		return nil, damaged(id, filepath.Base(path)+" is missing")
 	}
 	return f, err
 }
 
-// Reader returns a Reader of the given packs and no others.
-func (s *Store) Reader(allowed []Span) *Reader {
-	return NewReader(func(id ID) (*os.File, error) { return s.OpenFile(id, allowed) })
+// openAll opens a pack's data and its map.
+func (s *Store) openAll(id ID) (*opened, error) {
+	flag := os.O_RDWR
+	if s.readOnly {
+		flag = os.O_RDONLY
+	}
+	return NewRemoteReader(func(id ID, part Part) (*os.File, error) { return s.open(id, part, flag) }).pack(id)
 }
 
-// Retain keeps the packs until a matching Release.
+func (s *Store) header(id ID) (header, error) {
+	f, err := s.open(id, partMap, os.O_RDONLY)
+	if err != nil {
+		return header{}, err
+	}
+	defer f.Close()
+	return readHeader(id, f)
+}
+
+// Reader returns a Reader of the given packs and no others.
+func (s *Store) Reader(allowed []Span) *Reader {
+	return NewRemoteReader(func(id ID, part Part) (*os.File, error) { return s.OpenPart(id, part, allowed) })
+}
+
+// AnyReader returns a Reader of every pack, for callers that check references themselves.
+func (s *Store) AnyReader() *Reader {
+	return NewRemoteReader(func(id ID, part Part) (*os.File, error) { return s.open(id, part, os.O_RDONLY) })
+}
+
+// Retain keeps the packs' files until a matching Release. Only Whole packs are
+// thereby safe from Trim.
 func (s *Store) Retain(spans ...Span) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, sp := range spans {
 		if s.packs[sp.ID] == nil {
-			s.packs[sp.ID] = &entry{good: map[Span]bool{}}
+			s.packs[sp.ID] = &entry{}
 		}
 		s.packs[sp.ID].holders++
 	}
@@ -90,6 +138,9 @@ func (s *Store) Retain(spans ...Span) {
 
 // Release undoes Retain, and deletes each pack that nobody holds any more.
 func (s *Store) Release(spans ...Span) {
+	if s.readOnly {
+		return
+	}
 	var dead []ID
 	s.mu.Lock()
 	for _, sp := range spans {
@@ -110,110 +161,48 @@ func (s *Store) Release(spans ...Span) {
 }
 
 func (s *Store) remove(id ID) error {
-	if err := os.Remove(s.path(id)); !errors.Is(err, fs.ErrNotExist) {
-		return err
+	if h, err := s.header(id); err == nil {
+		defer s.markUntidy(h.vault)
+	}
+	for _, path := range []string{s.path(id), s.path(id) + mapSuffix} {
+		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
 	}
 	return nil
 }
 
-// Holders counts those who retain the pack.
-func (s *Store) Holders(id ID) int {
+// update calls f with the entry of a pack, if that is retained.
+func (s *Store) update(id ID, f func(*entry)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if e := s.packs[id]; e != nil {
-		return e.holders
+		f(e)
 	}
-	return 0
+}
+
+// Holders counts those who retain the pack.
+func (s *Store) Holders(id ID) (n int) {
+	s.update(id, func(e *entry) { n = e.holders })
+	return n
+}
+
+// Writing reports whether the pack's Writer is open.
+func (s *Store) Writing(id ID) (open bool) {
+	s.update(id, func(e *entry) { open = e.writing })
+	return open
 }
 
 // Sweep deletes the packs that nobody retains.
-func (s *Store) Sweep() error {
-	files, err := os.ReadDir(s.dir)
-	if err != nil {
-		return err
-	}
-	var errs []error
-	for _, f := range files {
-		n, _ := strconv.ParseUint(f.Name(), 16, 64)
-		if id := ID(n); id.String() == f.Name() && s.Holders(id) == 0 {
-			errs = append(errs, s.remove(id))
+func (s *Store) Sweep() (failed error) {
+	for _, suffix := range []string{"", mapSuffix} {
+		ids, err := s.list(suffix)
+		failed = errors.Join(failed, err)
+		for _, id := range ids {
+			if s.Holders(id) == 0 {
+				failed = errors.Join(failed, s.remove(id))
+			}
 		}
 	}
-	return errors.Join(errs...)
-}
-
-// Verify returns ErrDamaged unless the retained spans are whole. It reads a
-// span once, and again only if its file has been touched since its Writer closed.
-func (s *Store) Verify(spans ...Span) error {
-	for _, sp := range spans {
-		if err := s.verify(sp); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s *Store) verify(sp Span) error {
-	s.mu.Lock()
-	e := s.packs[sp.ID]
-	s.mu.Unlock()
-	if e == nil {
-		return damaged(sp.ID, "not retained")
-	}
-	e.verifying.Lock()
-	defer e.verifying.Unlock()
-
-	info, err := os.Stat(s.path(sp.ID))
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return damaged(sp.ID, "missing")
-	case err != nil:
-		return err
-	case sp.Size < 0 || info.Size() < sp.Size:
-		return damaged(sp.ID, "cut short")
-	}
-	got := s.goodPrefix(e, sp, info.ModTime())
-	if got.Size < sp.Size {
-		f, err := os.Open(s.path(sp.ID))
-		if err != nil {
-			return err
-		}
-		defer f.Close()
-		if got, err = extend(f, got, sp.Size); err != nil {
-			return err
-		}
-	}
-	if got != sp {
-		return damaged(sp.ID, "wrong checksum")
-	}
-	s.markGood(sp)
-	return nil
-}
-
-// goodPrefix returns the longest part of sp that need not be read again.
-func (s *Store) goodPrefix(e *entry, sp Span, changed time.Time) Span {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !e.writing && !e.changed.Equal(changed) {
-		clear(e.good)
-		e.changed = changed
-	}
-	if e.good[sp] {
-		return sp
-	}
-	best := Span{ID: sp.ID}
-	for good := range e.good {
-		if good.Size > best.Size && good.Size <= sp.Size {
-			best = good
-		}
-	}
-	return best
-}
-
-func (s *Store) markGood(sp Span) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if e := s.packs[sp.ID]; e != nil {
-		e.good[sp] = true
-	}
+	return failed
 }

@@ -56,6 +56,11 @@ type slot struct {
 	block uint32
 }
 
+func decodeSlot(b []byte) slot {
+	le := binary.LittleEndian
+	return slot{le.Uint64(b), pack.ID(le.Uint64(b[8:])), le.Uint32(b[16:])}
+}
+
 func (s slot) off() int64 { return int64(s.block) * Size }
 
 // followedBy reports whether one read or write can cover both pages.
@@ -77,6 +82,23 @@ func runs(slots []slot) iter.Seq2[int, int] {
 			first = i + 1
 		}
 	}
+}
+
+// Reach visits the runs of packs that an entry of an index's tree refers to.
+func Reach(_, val string, visit func(id pack.ID, off, size int64) error) error {
+	slots := make([]slot, 0, groupPages)
+	for b := []byte(val); len(b) >= slotSize; b = b[slotSize:] {
+		slots = append(slots, decodeSlot(b))
+	}
+	for i, j := range runs(slots) {
+		if slots[i].pack == 0 {
+			continue
+		}
+		if err := visit(slots[i].pack, slots[i].off(), int64(j-i)*Size); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Index reads the pages of one checkpoint. It is not safe for concurrent use.
@@ -111,8 +133,7 @@ func (x *Index) get(r Range) ([]slot, error) {
 	for part := range r.Split(groupSize) {
 		_, b := x.group(part.Off)
 		for b = b[part.Off%groupSize/Size*slotSize:][:part.Len/Size*slotSize]; len(b) > 0; b = b[slotSize:] {
-			le := binary.LittleEndian
-			slots = append(slots, slot{le.Uint64(b), pack.ID(le.Uint64(b[8:])), le.Uint32(b[16:])})
+			slots = append(slots, decodeSlot(b))
 		}
 	}
 	return slots, x.tree.Err()

@@ -82,7 +82,9 @@ func newFixture(t *testing.T) *fixture {
 
 func (f *fixture) commit(t *testing.T) pack.Ref {
 	t.Helper()
-	state, root, err := f.Commit([]byte("state"))
+	state, root, end, err := f.Freeze([]byte("state"))
+	check(t, err)
+	_, err = f.log.Seal(end)
 	check(t, err)
 	if got, err := f.reader.Read(state); string(got) != "state" {
 		t.Fatalf("read back the state as %q, %v", got, err)

@@ -141,15 +141,6 @@ func (r *Recorder) Stale(ranges []Range) (stale []int64, err error) {
 	return stale, err
 }
 
-// Commit is Freeze, and then seals the pack.
-func (r *Recorder) Commit(state []byte) (stateRef, root pack.Ref, err error) {
-	stateRef, root, size, err := r.Freeze(state)
-	if err == nil {
-		_, err = r.log.Seal(size)
-	}
-	return stateRef, root, err
-}
-
 // Freeze adds the kernel's state and the index to the pack, and syncs nothing.
 // They last once the pack is sealed at size, which later calls may overlap.
 func (r *Recorder) Freeze(state []byte) (stateRef, root pack.Ref, size int64, err error) {
@@ -157,10 +148,12 @@ func (r *Recorder) Freeze(state []byte) (stateRef, root pack.Ref, size int64, er
 	if err = r.append(state); err == nil {
 		root, err = r.index.tree.Flush(r.log.ID, r.end, r.append)
 	}
-	if err == nil {
-		r.frozen = r.end
+	if err != nil {
+		r.end = stateRef.Off // or each try on a full disk would take more of it
+		return stateRef, root, 0, err
 	}
-	return stateRef, root, r.end, err
+	r.frozen = r.end
+	return stateRef, root, r.end, nil
 }
 
 func (r *Recorder) append(b []byte) error {

@@ -55,7 +55,7 @@ func Compose(ctx context.Context, packs *pack.Store, layers []Layer, limits Limi
 	if err != nil {
 		return disk.Snapshot{}, err
 	}
-	if spans[0], err = w.Seal(size); err != nil {
+	if spans[0], err = w.Finish(size); err != nil {
 		return disk.Snapshot{}, err
 	}
 	packs.Retain(spans...)

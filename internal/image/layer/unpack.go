@@ -75,7 +75,7 @@ func Unpack(ctx context.Context, packs *pack.Store, r io.Reader, budget *Budget)
 	if err := cmp.Or(u.write(u.index.Bytes()), u.out.Flush()); err != nil {
 		return Layer{}, err
 	}
-	if l.Pack, err = w.Seal(u.size); err != nil {
+	if l.Pack, err = w.Finish(u.size); err != nil {
 		return Layer{}, err
 	}
 	packs.Retain(l.Pack)

@@ -12,8 +12,8 @@ import (
 )
 
 // A file is mapped straight from its packs, read-only, so every sandbox of an
-// image shares one copy of each program. That cannot serve a hole, or a file
-// that someone may write through a mapping: those go through the cache.
+// image shares one copy of each program. That cannot serve a hole, a cold block,
+// or a file that someone may write through a mapping: those go through the cache.
 
 // AddMapping implements memmap.Mappable.
 func (i *inode) AddMapping(_ context.Context, ms memmap.MappingSpace, ar hostarch.AddrRange, off uint64, writable bool) error {
@@ -88,8 +88,16 @@ func (i *inode) translate(ctx context.Context, off uint64, allowed memmap.Mappab
 		}
 		if e.Pack != 0 {
 			file, err := i.fs.files.get(i.fs.Packs, e.Pack)
-			r := extentRange(e).Intersect(gap.Range()).Intersect(allowed)
-			return memmap.Translation{Source: r, File: file, Offset: uint64(e.PackOff-e.Off) + r.Start, Perms: hostarch.ReadExecute}, errno(err)
+			if err == nil {
+				e, err = file.mappable(e, int64(off))
+			}
+			if err != nil {
+				return memmap.Translation{}, errno(err)
+			}
+			if e.Len > 0 {
+				r := extentRange(e).Intersect(gap.Range()).Intersect(allowed)
+				return memmap.Translation{Source: r, File: file, Offset: uint64(e.PackOff-e.Off) + r.Start, Perms: hostarch.ReadExecute}, nil
+			}
 		}
 	}
 	return i.translateCached(ctx, off, allowed, access)

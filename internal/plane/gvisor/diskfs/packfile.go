@@ -1,6 +1,7 @@
 package diskfs
 
 import (
+	"math/bits"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -9,6 +10,7 @@ import (
 	"gvisor.dev/gvisor/pkg/safemem"
 	"gvisor.dev/gvisor/pkg/sentry/memmap"
 
+	"github.com/numinous-sandbox/numinous/internal/disk"
 	"github.com/numinous-sandbox/numinous/internal/pack"
 )
 
@@ -34,7 +36,10 @@ func (p *packFiles) get(packs *pack.Reader, id pack.ID) (*packFile, error) {
 	if p.files == nil {
 		p.files = map[pack.ID]*packFile{}
 	}
-	p.files[id] = &packFile{fd: int(file.Fd()), views: map[uint64][]byte{}}
+	p.files[id] = &packFile{packs: packs, id: id, fd: int(file.Fd()), views: map[uint64][]byte{}}
+	if !packs.Whole(id) {
+		p.files[id].windows = map[int64]uint64{}
+	}
 	return p.files[id], nil
 }
 
@@ -42,10 +47,36 @@ func (p *packFiles) get(packs *pack.Reader, id pack.ID) (*packFile, error) {
 type packFile struct {
 	memmap.DefaultMemoryType
 	memmap.NoBufferedIOFallback
-	fd int
+	packs *pack.Reader
+	id    pack.ID
+	fd    int
 
-	mu    sync.Mutex
-	views map[uint64][]byte
+	mu      sync.Mutex
+	views   map[uint64][]byte
+	windows map[int64]uint64 // the answers of Reader.Mappable; nil if all can be mapped
+}
+
+// mappable returns the part of e around off that can be mapped, which may be none.
+func (f *packFile) mappable(e disk.Extent, off int64) (_ disk.Extent, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.windows == nil {
+		return e, nil
+	}
+	at := e.PackOff + off - e.Off
+	blocks, ok := f.windows[at/pack.Window]
+	if !ok {
+		if blocks, err = f.packs.Mappable(f.id, at/pack.Window); err != nil {
+			return e, err
+		}
+		f.windows[at/pack.Window] = blocks
+	}
+	n := at % pack.Window / pack.BlockSize
+	after, before := bits.TrailingZeros64(^(blocks >> n)), bits.LeadingZeros64(^(blocks << (64 - n)))
+	if after == 0 {
+		return disk.Extent{}, nil
+	}
+	return e.Slice(off-int64(before)*pack.BlockSize, off+int64(after)*pack.BlockSize), nil
 }
 
 func (*packFile) IncRef(memmap.FileRange, uint32)        {}

@@ -1,0 +1,104 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/numinous-sandbox/numinous/internal/pack"
+)
+
+// Verify reads all that a checkpoint reaches, and returns pack.ErrDamaged unless it is sound.
+func (s *Store) Verify(id string) error {
+	v := s.newVerifier()
+	defer v.close()
+	return v.verify(id)
+}
+
+// VerifyAll reports on every checkpoint, and reads what they share only once.
+func (s *Store) VerifyAll(ctx context.Context, report func(id string, err error)) error {
+	ids, err := s.List()
+	if err != nil {
+		return err
+	}
+	v := s.newVerifier()
+	defer v.close()
+	var sound []*Manifest
+	for _, id := range ids {
+		if m, err := s.Get(id); err == nil {
+			sound = append(sound, m)
+		} else if err := v.again(id); !errors.Is(err, ErrNotFound) {
+			report(id, err)
+		}
+	}
+	sortForWalking(sound)
+	for _, m := range sound {
+		if ctx.Err() != nil {
+			break
+		}
+		if err := v.verify(m.ID); !errors.Is(err, ErrNotFound) {
+			report(m.ID, err)
+		}
+	}
+	return ctx.Err()
+}
+
+type verifier struct {
+	*walker
+	store *Store
+	read  marks
+}
+
+func (s *Store) newVerifier() *verifier {
+	v, buf := &verifier{store: s, read: marks{}}, make([]byte, pack.Window)
+	v.walker = newWalker(s.Packs, func(id pack.ID, off, size int64) error {
+		for unread := range v.read.of(id).NotIn(blocks(off, size)) {
+			for r := range unread.Split(pack.Window) {
+				if err := v.packs.ReadAt(id, buf[:r.Len], r.Off); err != nil {
+					return err
+				}
+				v.read.of(id).Add(r)
+			}
+		}
+		return nil
+	})
+	return v
+}
+
+// verify looks twice before it believes in damage. A server in another process
+// takes no notice of our holds, and may just have deleted or trimmed something.
+func (v *verifier) verify(id string) error {
+	if v.once(id) == nil {
+		return nil
+	}
+	return v.again(id)
+}
+
+func (v *verifier) again(id string) error {
+	time.Sleep(10 * time.Millisecond)
+	v.close()
+	err := v.once(id)
+	if _, gone := v.store.Get(id); errors.Is(gone, ErrNotFound) {
+		return gone
+	}
+	return err
+}
+
+func (v *verifier) once(id string) error {
+	m, release, err := v.store.Acquire(id)
+	if err != nil {
+		return err
+	}
+	defer release()
+	if err := v.store.Packs.Verify(m.Packs...); err != nil {
+		return err
+	}
+	for _, sp := range m.Packs {
+		if sp.Whole { // which the walk passes over, and the line above may have taken on trust
+			if err := v.visit(sp.ID, 0, sp.Size); err != nil {
+				return err
+			}
+		}
+	}
+	return v.walk(m)
+}
