@@ -52,6 +52,8 @@ func New(c *control.Control, version string) http.Handler {
 	r.templates()
 	r.sandboxes()
 	r.history()
+	r.steps()
+	r.timeline()
 	r.execs()
 	r.files()
 	r.exports()

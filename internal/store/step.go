@@ -78,6 +78,14 @@ func addStep(tx *session, org, sandbox string, step *api.Step) error {
 	} else if held == nil {
 		held = new(step.EndedAt.UnixNano())
 	}
+	// A command that a rewind cut short ends just after it, but belongs to the branch that it left.
+	if step.ExitCode < 0 {
+		err := tx.exec("UPDATE rewinds SET after_seq = $2 WHERE sandbox_id = $1 AND after_seq = $2 - 1 AND created_at > $3",
+			sandbox, step.Seq, nanos{&step.StartedAt})
+		if err != nil {
+			return err
+		}
+	}
 	return tx.exec(insertStep, append(stepFields(step), document{&step.StepDetail}, held, sandbox, org)...)
 }
 

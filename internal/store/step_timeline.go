@@ -15,12 +15,12 @@ func (s *Store) EventsUntil(sb *Sandbox, until time.Time, limit int) ([]api.Even
 // SnapshotsUntil returns the newest of a sandbox's snapshots before a time, newest first.
 func (s *Store) SnapshotsUntil(sb *Sandbox, until time.Time, limit int) ([]api.Snapshot, error) {
 	return all(s.read, snapshotFields,
-		selectSnapshots+"WHERE sandbox_id = $1 AND created_at < $2 ORDER BY created_at DESC LIMIT $3", sb.ID, nanos{&until}, limit)
+		selectSnapshots+"WHERE sandbox_id = $1 AND created_at < $2 ORDER BY seq DESC LIMIT $3", sb.ID, nanos{&until}, limit)
 }
 
 // FirstSnapshot returns the oldest snapshot that is kept of a sandbox, or nil.
 func (s *Store) FirstSnapshot(sb *Sandbox) (*api.Snapshot, error) {
-	return one(s.read, snapshotFields, selectSnapshots+"WHERE sandbox_id = $1 ORDER BY created_at LIMIT 1", sb.ID)
+	return one(s.read, snapshotFields, selectSnapshots+"WHERE sandbox_id = $1 ORDER BY seq LIMIT 1", sb.ID)
 }
 
 // Relative is a sandbox in a family of forks.
