@@ -60,11 +60,13 @@ func (a *Attachment) answer(query *dns.Msg) *dns.Msg {
 	switch {
 	case !isLookup(query):
 		reply.Rcode = dns.RcodeRefused
+		return reply
 	case a.policy != Allow:
 		// Not REFUSED, which some C libraries ignore until they time out.
 		reply.Rcode = dns.RcodeNameError
 	case query.Question[0].Qtype == dns.TypeAAAA:
 		// The link has no IPv6, so such an address could only cause a delay.
+		return reply
 	default:
 		found, err := a.gateway.resolver.lookup(a.ctx, query.Question[0])
 		if err != nil {
@@ -73,6 +75,7 @@ func (a *Attachment) answer(query *dns.Msg) *dns.Msg {
 		}
 		reply.Rcode, reply.Answer, reply.Ns = found.Rcode, found.Answer, found.Ns
 	}
+	a.record.lookedUp(query.Question[0], reply.Answer, a.policy != Allow)
 	return reply
 }
 

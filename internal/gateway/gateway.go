@@ -75,6 +75,7 @@ func New(cfg Config) *Gateway {
 type Attachment struct {
 	gateway *Gateway
 	policy  Policy
+	record  *Record
 	link    link
 
 	ctx   context.Context // ends with the link
@@ -88,9 +89,9 @@ type Attachment struct {
 
 // Attach serves a machine's link (see plane.Machine) until Close, or until
 // either end of the link is closed. An idle link costs one goroutine.
-func (g *Gateway) Attach(file *os.File, policy Policy) *Attachment {
+func (g *Gateway) Attach(file *os.File, policy Policy, record *Record) *Attachment {
 	ctx, cancel := context.WithCancel(context.Background())
-	a := &Attachment{gateway: g, policy: policy, link: openLink(file), ctx: ctx, queries: make(slots, maxDNSQueries)}
+	a := &Attachment{gateway: g, policy: policy, record: record, link: openLink(file), ctx: ctx, queries: make(slots, maxDNSQueries)}
 	done := make(chan struct{})
 	a.close = sync.OnceFunc(func() {
 		a.link.interrupt()

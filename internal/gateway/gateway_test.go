@@ -111,7 +111,7 @@ func TestCloseResetsBothEnds(t *testing.T) {
 		t.Errorf("the server saw %v", err)
 	}
 
-	g.Attachment = w.Attach(g.host, Allow)
+	g.Attachment = w.Attach(g.host, Allow, new(Record))
 	roundTrip(t, g.dialTCP(public), []byte("the link is still open"))
 }
 
@@ -223,7 +223,7 @@ func (w *world) attachRaw(t *testing.T) (*Attachment, net.Conn) {
 	host, file := newLink(t)
 	end, err := net.FileConn(file)
 	check(t, err)
-	a := w.Attach(host, Allow)
+	a := w.Attach(host, Allow, new(Record))
 	t.Cleanup(func() {
 		a.Close()
 		end.Close()
@@ -281,7 +281,7 @@ func TestCloseDoesNotWaitForAHandshake(t *testing.T) {
 
 func TestIdleLinkHasNoStack(t *testing.T) {
 	host, _ := newLink(t)
-	a := newWorld(t).Attach(host, Allow)
+	a := newWorld(t).Attach(host, Allow, new(Record))
 	check(t, host.Close()) // as a machine's Destroy does
 	a.Close()
 	if a.tcp != nil {
@@ -294,7 +294,7 @@ func BenchmarkAttach(b *testing.B) {
 	host, _ := newLink(b)
 	b.ReportAllocs()
 	for b.Loop() {
-		w.Attach(host, Allow).Close()
+		w.Attach(host, Allow, new(Record)).Close()
 	}
 }
 

@@ -137,7 +137,7 @@ func (w *world) boot(tb testing.TB, policy Policy) *guest {
 	}, stack.AddressProperties{}))
 	s.SetRouteTable([]tcpip.Route{{Destination: header.IPv4EmptySubnet, NIC: nicID}})
 
-	g := &guest{w.Attach(host, policy), tb, s, host}
+	g := &guest{w.Attach(host, policy, new(Record)), tb, s, host}
 	tb.Cleanup(func() {
 		g.Close()
 		s.Destroy()

@@ -32,14 +32,16 @@ func (a *Attachment) serveTCP(r *tcp.ForwarderRequest, dst netip.AddrPort) {
 		}
 		return
 	}
+	flow := a.record.begin("tcp", dst)
 	conn, err := a.dial("tcp", dst)
+	defer flow.end(err)
 	if err != nil {
 		r.Complete(true)
 		return
 	}
 	defer conn.Close()
 	if guest := accept(a.ctx, r); guest != nil {
-		relay(a.ctx, guest, conn.(*net.TCPConn))
+		relay(a.ctx, guest, conn.(*net.TCPConn), flow)
 	}
 }
 
@@ -88,7 +90,7 @@ func (g *guestConn) finish(patience time.Duration) {
 
 // relay copies both ways until both are over. A FIN is passed on as a FIN, and
 // any failure as a reset, so that a cut stream never looks complete.
-func relay(ctx context.Context, guest *guestConn, upstream *net.TCPConn) {
+func relay(ctx context.Context, guest *guestConn, upstream *net.TCPConn, flow *flow) {
 	defer guest.Close()
 	reset := sync.OnceFunc(func() {
 		guest.endpoint.Abort()
@@ -102,15 +104,16 @@ func relay(ctx context.Context, guest *guestConn, upstream *net.TCPConn) {
 		uploaded, downloaded atomic.Bool
 	)
 	download.Go(func() {
+		defer flow.end(nil)
 		// The kernel reports a reset once. If the upload was told, we see EOF.
-		if pipe(guest, upstream) != nil || !isConnected(upstream) && !uploaded.Load() {
+		if pipe(guest, upstream, flow.received) != nil || !isConnected(upstream) && !uploaded.Load() {
 			reset()
 			return
 		}
 		downloaded.Store(true)
 		_ = guest.CloseWrite()
 	})
-	if pipe(upstream, guest) != nil {
+	if pipe(upstream, guest, flow.sent) != nil {
 		reset()
 	} else {
 		uploaded.Store(true)
@@ -128,11 +131,22 @@ func relay(ctx context.Context, guest *guestConn, upstream *net.TCPConn) {
 }
 
 // pipe is io.Copy with a pooled buffer, which *net.TCPConn's own methods would bypass.
-func pipe(dst io.Writer, src io.Reader) error {
+func pipe(dst io.Writer, src io.Reader, count func([]byte)) error {
 	buf := buffers.Get().(*packetBuffer)
 	defer buffers.Put(buf)
-	_, err := io.CopyBuffer(struct{ io.Writer }{dst}, struct{ io.Reader }{src}, buf[:])
+	_, err := io.CopyBuffer(counter{dst, count}, struct{ io.Reader }{src}, buf[:])
 	return err
+}
+
+// counter shows count what it is about to write.
+type counter struct {
+	to    io.Writer
+	count func([]byte)
+}
+
+func (c counter) Write(b []byte) (int, error) {
+	c.count(b)
+	return c.to.Write(b)
 }
 
 // isConnected is false after a reset, or once both sides have sent a FIN.

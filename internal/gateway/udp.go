@@ -27,6 +27,7 @@ type udpKey struct {
 
 type udpFlow struct {
 	net.Conn
+	*flow
 	used time.Time // guarded by udpTable.mu
 }
 
@@ -48,14 +49,17 @@ func (a *Attachment) routeUDP(ip header.IPv4) {
 	}
 	flow := a.udp.use(key)
 	if flow == nil {
+		recorded := a.record.begin("udp", key.remote)
 		conn, err := a.dial("udp", key.remote)
 		if err != nil {
+			recorded.end(err)
 			a.refuseUDP(key)
 			return
 		}
-		flow = a.udp.add(key, conn)
+		flow = a.udp.add(key, conn, recorded)
 		a.tasks.Go(func() { a.relayUDP(key, flow) })
 	}
+	flow.sent(udp.Payload())
 	_ = flow.SetDeadline(time.Now().Add(udpIdle))
 	if _, err := flow.Write(udp.Payload()); errors.Is(err, syscall.ECONNREFUSED) {
 		a.refuseUDP(key)
@@ -71,6 +75,7 @@ func (a *Attachment) relayUDP(key udpKey, flow *udpFlow) {
 	for {
 		switch n, err := flow.Read(buf[:]); {
 		case err == nil:
+			flow.received(buf[:n])
 			a.replyUDP(key, buf[:n])
 		case errors.Is(err, syscall.ECONNREFUSED):
 			a.refuseUDP(key)
@@ -115,13 +120,13 @@ func (t *udpTable) use(key udpKey) *udpFlow {
 
 // add makes room by ending the least recently used flow: nothing tells us when
 // the guest closes a UDP socket.
-func (t *udpTable) add(key udpKey, conn net.Conn) *udpFlow {
+func (t *udpTable) add(key udpKey, conn net.Conn, recorded *flow) *udpFlow {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.flows == nil {
 		t.flows = map[udpKey]*udpFlow{}
 	}
-	flow := &udpFlow{conn, time.Now()}
+	flow := &udpFlow{conn, recorded, time.Now()}
 	t.flows[key] = flow
 	if len(t.flows) > maxUDPFlows {
 		oldest := key

@@ -19,6 +19,10 @@ import (
 // Client talks to one agent, over a stream for each operation in progress. It
 // is safe for concurrent use.
 type Client struct {
+	// OnTransfer, unless nil, is called before each upload and download, and may
+	// delay it. Its result is called after. It is set before the first transfer.
+	OnTransfer func(ctx context.Context, upload bool) (done func())
+
 	dial func(context.Context) (net.Conn, error)
 	// idle is kept for the next command: opening a stream costs the guest a
 	// dozen system calls.

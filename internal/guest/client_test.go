@@ -34,6 +34,7 @@ func TestAgentIsNotTrusted(t *testing.T) {
 		"a third stream":  {&wire.Output{Stream: 2, Bytes: text}},
 		"repeated output": {&wire.Output{Bytes: text}, &wire.Output{Bytes: text}},
 		"negative offset": {&wire.Output{Offset: -1, Bytes: text}},
+		"negative size":   {&wire.Attached{Written: [2]int64{0, -1}}},
 		"a huge frame":    {&wire.Output{Bytes: make([]byte, 2*wire.MaxReply)}},
 		"a request":       {&wire.Hello{}},
 	} {

@@ -73,6 +73,12 @@ type Session struct {
 	// Output receives the streams. Offsets is where each goes on.
 	Output  [2]io.WriterAt
 	Offsets [2]int64
+	// Replay says that the machine may be older than Offsets. They then go back to
+	// what the agent still has, and Output is written again from there.
+	Replay bool
+	// OnAttached, unless nil, is told at each Attach of the command's process, or
+	// zero, and of how much it has written.
+	OnAttached func(pid int, written [2]int64)
 	// Cancel, once it ends, has every process of the command killed. It may be nil.
 	Cancel context.Context
 }
@@ -81,6 +87,9 @@ type Session struct {
 // output until it exits.
 func (c *Client) Attach(ctx context.Context, session *Session) (Exit, error) {
 	request := &wire.Exec{ID: session.ID, Started: session.Command == nil, Offsets: session.Offsets}
+	if session.Replay {
+		request.Offsets = [2]int64{}
+	}
 	if session.Command != nil {
 		request.Command = wire.Command(*session.Command)
 	}
@@ -147,6 +156,10 @@ func (session *Session) follow(ctx context.Context, s *stream) (Exit, error) {
 			return Exit{}, explain(ctx, err)
 		}
 		switch m := m.(type) {
+		case *wire.Attached:
+			if err := session.attached(m); err != nil {
+				return Exit{}, explain(ctx, err)
+			}
 		case *wire.Exit:
 			unwatch()
 			return *m, nil
@@ -157,7 +170,7 @@ func (session *Session) follow(ctx context.Context, s *stream) (Exit, error) {
 			if _, err := session.Output[m.Stream].WriteAt(m.Bytes, m.Offset); err != nil {
 				return Exit{}, err
 			}
-			session.Command, session.Offsets[m.Stream] = nil, m.Offset+int64(len(m.Bytes))
+			session.Offsets[m.Stream] = m.Offset + int64(len(m.Bytes))
 			if unacked += len(m.Bytes); unacked >= wire.Window/4 {
 				send(&wire.Ack{Offsets: session.Offsets})
 				unacked = 0
@@ -166,6 +179,19 @@ func (session *Session) follow(ctx context.Context, s *stream) (Exit, error) {
 			return Exit{}, explain(ctx, wire.Unexpected(m))
 		}
 	}
+}
+
+func (session *Session) attached(m *wire.Attached) error {
+	if min(m.Offsets[Stdout], m.Offsets[Stderr], m.Written[Stdout], m.Written[Stderr]) < 0 {
+		return fmt.Errorf("%w: attached at %d of %d", wire.ErrMalformed, m.Offsets, m.Written)
+	}
+	if session.Replay {
+		session.Offsets, session.Replay = m.Offsets, false
+	}
+	if session.Command = nil; session.OnAttached != nil {
+		session.OnAttached(int(m.PID), m.Written)
+	}
+	return nil
 }
 
 // check refuses output that would repeat bytes. It may skip some: a host that

@@ -39,12 +39,20 @@ func (c *Client) WriteTar(ctx context.Context, f File, r io.Reader) error {
 	return err
 }
 
+func (c *Client) transfer(ctx context.Context, upload bool) (done func()) {
+	if c.OnTransfer == nil {
+		return func() {}
+	}
+	return sync.OnceFunc(c.OnTransfer(ctx, upload))
+}
+
 var chunks = sync.Pool{New: func() any { return new([wire.MaxChunk]byte) }}
 
 func (c *Client) upload(ctx context.Context, request *wire.Upload, r io.Reader) (int64, error) {
 	if err := checkFile(request.File); err != nil {
 		return 0, err
 	}
+	defer c.transfer(ctx, true)()
 	s, err := c.open(ctx, request)
 	if err != nil {
 		return 0, err
@@ -88,6 +96,7 @@ type Download struct {
 	ctx    context.Context
 	stream *stream
 	body   io.Reader
+	done   func()
 }
 
 // ReadFile opens a regular file. The context bounds the whole download.
@@ -101,10 +110,16 @@ func (c *Client) ReadTar(ctx context.Context, f File) (*Download, error) {
 	return c.download(ctx, &wire.Download{File: f, Tar: true})
 }
 
-func (c *Client) download(ctx context.Context, request *wire.Download) (*Download, error) {
+func (c *Client) download(ctx context.Context, request *wire.Download) (_ *Download, err error) {
 	if err := checkFile(request.File); err != nil {
 		return nil, err
 	}
+	done := c.transfer(ctx, false)
+	defer func() {
+		if err != nil {
+			done()
+		}
+	}()
 	s, err := c.open(ctx, request)
 	if err != nil {
 		return nil, err
@@ -115,7 +130,7 @@ func (c *Client) download(ctx context.Context, request *wire.Download) (*Downloa
 		return nil, explain(ctx, err)
 	}
 	opened.Size, opened.Mode = max(opened.Size, 0), opened.Mode&0o7777
-	return &Download{Opened: *opened, ctx: ctx, stream: s, body: s.Body()}, nil
+	return &Download{Opened: *opened, ctx: ctx, stream: s, body: s.Body(), done: done}, nil
 }
 
 func (d *Download) Read(p []byte) (int, error) {
@@ -127,4 +142,7 @@ func (d *Download) Read(p []byte) (int, error) {
 }
 
 // Close abandons whatever has not been read.
-func (d *Download) Close() error { return d.stream.Close() }
+func (d *Download) Close() error {
+	d.done()
+	return d.stream.Close()
+}

@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"maps"
 	"slices"
 	"time"
@@ -38,14 +39,19 @@ type Result struct {
 type RunningExec struct {
 	ID      string
 	Timeout time.Duration
+	// These describe its step.
+	Line    string
+	Argv    []string
+	Started time.Time
 }
 
 // Exec is a command in a sandbox. It runs whether or not anyone waits for it.
 type Exec struct {
 	RunningExec
-	ctx    context.Context // ends, with an *api.Error, when the command is lost
-	abort  context.CancelCauseFunc
-	cancel func()
+	ctx     context.Context // ends, with an *api.Error, when the command is lost
+	abort   context.CancelCauseFunc
+	cancel  func()
+	streams [2]*spool.Writer
 
 	done   chan struct{}
 	result Result
@@ -73,23 +79,22 @@ func (n *Node) Exec(sandbox, exec string, cmd guest.Command) (*Exec, error) {
 	case len(s.execs) >= maxExecs:
 		return nil, api.Errorf(api.UserProcessLimit, "the sandbox is running %d commands; wait for some, or cancel them", maxExecs)
 	}
-	return n.follow(s, RunningExec{ID: exec, Timeout: cmd.Timeout}, &cmd), nil
+	return n.follow(s, RunningExec{ID: exec, Timeout: cmd.Timeout, Line: cmd.Line, Argv: cmd.Argv}, &cmd), nil
 }
 
 // follow sees a command through to its end. It starts cmd first, unless that is
 // nil. The caller holds s.mu.
 func (n *Node) follow(s *sandbox, r RunningExec, cmd *guest.Command) *Exec {
-	e := &Exec{RunningExec: r, done: make(chan struct{})}
+	c := s.keeper.expect(r, cmd == nil)
+	e := &Exec{RunningExec: c.RunningExec, done: make(chan struct{})}
 	e.ctx, e.abort = context.WithCancelCause(context.Background())
 	s.execs[e.ID] = e
 
-	session := &guest.Session{ID: e.ID, Command: cmd}
+	session := &guest.Session{ID: e.ID, Command: cmd, Replay: cmd == nil}
 	session.Cancel, e.cancel = context.WithCancel(context.Background())
-	var streams [2]*spool.Writer
-	for i := range streams {
-		streams[i] = n.spool.Append(spoolKey(s.id, e.ID, guest.Stream(i)))
-		session.Output[i] = streams[i]
-		session.Offsets[i], _ = streams[i].Size()
+	for i := range e.streams {
+		e.streams[i] = n.spool.Append(spoolKey(s.id, e.ID, guest.Stream(i)))
+		session.Output[i] = noticed{e.streams[i], s.keeper}
 	}
 	endLull := n.lull.hold()
 	s.endLull()
@@ -97,17 +102,21 @@ func (n *Node) follow(s *sandbox, r RunningExec, cmd *guest.Command) *Exec {
 	n.tasks.Go(func() {
 		defer endLull()
 		defer e.abort(nil)
+		if session.Command != nil {
+			s.keeper.admit(e.ctx, c)
+		}
 		ooms := s.ooms.Load()
-		exit, err := e.attach(s, session)
+		exit, err := e.attach(s, session, c)
 		e.result = resultOf(exit, err, s.ooms.Load() > ooms)
-		for i, w := range streams {
+		for i, w := range e.streams {
 			e.result.Size[i], e.result.Cut[i] = w.Size()
 		}
+		s.keeper.ended(c, e.result)
 		if e.result.Err != errClosed {
 			n.observer.ExecEnded(s.id, e.ID, e.result)
 		}
 		// Only now, so that whoever sees the output end can learn the result.
-		for _, w := range streams {
+		for _, w := range e.streams {
 			w.Close()
 		}
 		s.mu.Lock()
@@ -139,7 +148,7 @@ func resultOf(exit guest.Exit, err error, sawOOM bool) Result {
 }
 
 // attach stays with the command through each machine that the sandbox resumes in.
-func (e *Exec) attach(s *sandbox, session *guest.Session) (guest.Exit, error) {
+func (e *Exec) attach(s *sandbox, session *guest.Session, c *command) (guest.Exit, error) {
 	for left := e.Timeout + killGrace; e.ctx.Err() == nil; {
 		m, resumed := s.current()
 		if m == nil {
@@ -156,6 +165,12 @@ func (e *Exec) attach(s *sandbox, session *guest.Session) (guest.Exit, error) {
 		if e.Timeout == 0 {
 			backstop.Stop()
 		}
+		session.OnAttached = func(pid int, written [2]int64) {
+			for i, w := range e.streams {
+				w.Truncate(written[i]) // the rest is from a machine that was lost
+			}
+			s.keeper.started(c, m, pid)
+		}
 		exit, err := m.agent.Attach(e.ctx, session)
 		backstop.Stop()
 		left -= time.Since(began)
@@ -168,6 +183,10 @@ func (e *Exec) attach(s *sandbox, session *guest.Session) (guest.Exit, error) {
 			<-m.ctx.Done()
 		case <-time.After(deathNotice):
 			return exit, err
+		}
+		// The next machine may be from an older checkpoint.
+		if session.Replay = true; m.Err() != nil {
+			session.Command = nil // it may have had effects, so it must not start again
 		}
 	}
 	return guest.Exit{}, context.Cause(e.ctx)
@@ -221,6 +240,18 @@ func (s *sandbox) execIDs() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Collect(maps.Keys(s.execs))
+}
+
+// syncOutput keeps a crash of the host from leaving output behind a checkpoint.
+func (s *sandbox) syncOutput() {
+	s.mu.Lock()
+	execs := slices.Collect(maps.Values(s.execs))
+	s.mu.Unlock()
+	for _, e := range execs {
+		if err := errors.Join(e.streams[guest.Stdout].Sync(), e.streams[guest.Stderr].Sync()); err != nil {
+			slog.Warn("a command's output is not durable", "exec", e.ID, "error", err)
+		}
+	}
 }
 
 func (s *sandbox) abortExecs(why *api.Error) {

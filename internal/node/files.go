@@ -33,8 +33,7 @@ func (n *Node) Files(sandbox string) (*guest.Client, error) {
 // SHA-256 in hex. It needs no machine.
 func (n *Node) Export(ctx context.Context, from *history.Manifest, path string, w io.Writer) (size int64, digest string, err error) {
 	packs := n.history.Packs
-	packs.Retain(from.Packs...)
-	defer packs.Release(from.Packs...)
+	defer n.history.Hold(from)()
 	if err := packs.Verify(from.Packs...); err != nil {
 		return 0, "", explain(err)
 	}

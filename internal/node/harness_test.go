@@ -7,6 +7,7 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -38,6 +39,7 @@ type host struct {
 	ended    map[string][]node.Result
 	died     map[string]*api.Error
 	ooms     []string
+	reports
 }
 
 // machine is a real machine that can be made to misbehave.
@@ -45,6 +47,10 @@ type machine struct {
 	plane.Machine
 	diskOnly string        // the reason for its checkpoints to lack memory
 	stall    chan struct{} // unless nil, Pause and Destroy wait for it
+
+	failing atomic.Bool                   // its captures fail
+	storing atomic.Pointer[chan struct{}] // unless nil, its captures wait for it to become durable
+	claim   atomic.Value
 }
 
 func (m *machine) Pause(ctx context.Context) error {
@@ -68,6 +74,25 @@ func (m *machine) Checkpoint(ctx context.Context, opts plane.CheckpointOptions) 
 	return m.Machine.Checkpoint(ctx, opts)
 }
 
+func (m *machine) Capture(ctx context.Context, opts plane.CheckpointOptions) (plane.Pending, error) {
+	if m.failing.Load() {
+		return nil, errors.New("a capture that was made to fail")
+	}
+	pending, err := m.Machine.Capture(ctx, opts)
+	storing := m.storing.Load()
+	return func() (*history.Manifest, error) {
+		if storing != nil {
+			<-*storing
+		}
+		return pending()
+	}, err
+}
+
+func (m *machine) Claim(name string) error {
+	m.claim.Store(name)
+	return m.Machine.Claim(name)
+}
+
 // recorder is the host's plane.
 type recorder struct {
 	plane.Plane
@@ -84,16 +109,18 @@ func (r recorder) Start(ctx context.Context, spec plane.Spec) (plane.Machine, er
 	return m, nil
 }
 
-func newHost(t testing.TB, c node.Config) *host {
+// newHost makes a host whose sandboxes can reach only what is listed.
+func newHost(t testing.TB, c node.Config, listed ...string) *host {
 	store, image := planetest.Image(t)
 	backend := gvisortest.Open(t, gvisor.Config{Parked: 1})
-	nothing, err := guard.New(nil)
+	reachable, err := guard.New(listed)
 	if err != nil {
 		t.Fatal(err)
 	}
 	h := &host{t: t, image: image, ended: map[string][]node.Result{}, died: map[string]*api.Error{}}
 	c.Plane, c.History, c.Observer, c.Dir = recorder{backend, h}, store, h, t.TempDir()
-	c.Gateway = gateway.New(gateway.Config{Guard: nothing})
+	c.Gateway = gateway.New(gateway.Config{Guard: reachable})
+	h.listen(&c)
 	h.config = c
 	h.open()
 	t.Cleanup(func() {

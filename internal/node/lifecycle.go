@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/numinous-sandbox/numinous/api"
@@ -41,8 +42,9 @@ func (n *Node) Start(ctx context.Context, id string, spec Spec) (Origin, error) 
 		return "", err
 	}
 	defer s.release()
-	origin, err := n.run(ctx, s, spec.From, false)
+	origin, err := n.run(ctx, s, spec.From, starting)
 	if err != nil {
+		s.keeper.halt()
 		_, _ = n.end(s, errEnded) // it never had a machine to leave behind
 	}
 	return origin, err
@@ -56,7 +58,7 @@ func (n *Node) Rewind(ctx context.Context, id string, to *history.Manifest) (Ori
 		return "", err
 	}
 	defer s.release()
-	return n.run(ctx, s, to, false)
+	return n.run(ctx, s, to, rewinding)
 }
 
 // Resume continues a suspended sandbox, and its commands.
@@ -67,14 +69,42 @@ func (n *Node) Resume(ctx context.Context, id string) (Origin, error) {
 	}
 	defer s.release()
 	if s.suspended == nil {
+		return "", api.Errorf(api.WrongState, "the sandbox is not suspended")
+	}
+	return n.run(ctx, s, s.suspended, resuming)
+}
+
+// Revive continues a sandbox that has no machine, as after a crash, from any of
+// its checkpoints or from a disk. Commands that were in flight there go on, with
+// the output that they write from there. The others end with api.ProviderInfra.
+func (n *Node) Revive(ctx context.Context, id string, from *history.Manifest) (Origin, error) {
+	s, err := n.acquire(ctx, id)
+	if err != nil {
+		return "", err
+	}
+	defer s.release()
+	if s.machine != nil {
 		return "", api.Errorf(api.WrongState, "the sandbox is running already")
 	}
-	return n.run(ctx, s, s.suspended, true)
+	return n.run(ctx, s, from, reviving)
 }
+
+// purpose says why a sandbox gets a machine.
+type purpose struct {
+	keepsExecs bool
+	goesBack   bool // to another point in its history
+}
+
+var (
+	starting  = purpose{}
+	resuming  = purpose{keepsExecs: true}
+	rewinding = purpose{goesBack: true}
+	reviving  = purpose{keepsExecs: true, goesBack: true}
+)
 
 // run gives a sandbox a new machine. It lets go of the old one only once it has
 // the new, so a failure loses nothing.
-func (n *Node) run(ctx context.Context, s *sandbox, from *history.Manifest, resume bool) (Origin, error) {
+func (n *Node) run(ctx context.Context, s *sandbox, from *history.Manifest, p purpose) (Origin, error) {
 	defer n.lull.hold()()
 	old := s.machine
 	if old == nil {
@@ -88,7 +118,15 @@ func (n *Node) run(ctx context.Context, s *sandbox, from *history.Manifest, resu
 	if old != nil {
 		go func() { paused <- old.Pause(steady) }()
 	}
-	m, origin, err := n.obtain(ctx, s, from, resume)
+	var halting sync.WaitGroup
+	if p.goesBack {
+		halting.Go(func() { s.keeper.haltToDiscard(old) })
+	} else {
+		s.keeper.halt()
+	}
+	m, origin, err := n.obtain(ctx, s, from, p.keepsExecs)
+	halting.Wait()
+	defer s.keeper.shutter.Unlock()
 	if err != nil {
 		if old == nil {
 			n.admission.release(s.shape)
@@ -98,10 +136,17 @@ func (n *Node) run(ctx context.Context, s *sandbox, from *history.Manifest, resu
 		return "", err
 	}
 	s.uninstall()
-	if !resume {
+	if old != nil {
+		old.unclaim()
+	}
+	if report := n.config.OnRewound; p.goesBack && report != nil {
+		s.keeper.journal.add(func() { report(s.id, from) })
+		s.keeper.journal.drain()
+	}
+	if !p.keepsExecs {
 		s.abortExecs(api.Errorf(api.WrongState, "the sandbox was rewound while the command ran; run it again"))
 	}
-	n.install(s, m)
+	n.install(s, m, from)
 	if old != nil {
 		old.link.Close() // so that nothing need wait for the pause
 		n.retire(s, old)
@@ -142,8 +187,8 @@ func (n *Node) withMachine(ctx context.Context, id string, f func(*sandbox) erro
 	return explain(f(s))
 }
 
-// Checkpoint stores a running sandbox's memory and disk. The caller owns this
-// manifest, like every other that the node hands out.
+// Checkpoint stores a running sandbox's memory and disk, apart from its history.
+// The caller owns this manifest, like every other that the node hands out.
 func (n *Node) Checkpoint(ctx context.Context, id string) (*history.Manifest, error) {
 	return n.checkpoint(ctx, id, plane.CheckpointOptions{})
 }
@@ -171,6 +216,9 @@ func (n *Node) Suspend(ctx context.Context, id string, commit func(*history.Mani
 		if err := s.machine.Pause(steady); err != nil {
 			return err
 		}
+		s.keeper.halt()
+		defer s.keeper.shutter.Unlock()
+		s.keeper.read(s.machine) // for a commit that asks for the Activity
 		at, err := s.machine.Checkpoint(ctx, plane.CheckpointOptions{})
 		if err != nil {
 			return errors.Join(err, s.machine.Resume(steady))
@@ -178,21 +226,20 @@ func (n *Node) Suspend(ctx context.Context, id string, commit func(*history.Mani
 		if at.Memory == nil {
 			err = api.Errorf(api.WrongState, "the sandbox's memory cannot be saved, so it keeps running: %s", at.NoMemory)
 		} else {
+			s.syncOutput()
 			err = commit(at)
 		}
 		if err != nil {
 			return errors.Join(err, s.machine.Resume(steady), n.history.Delete(at.ID))
 		}
 		n.setSuspended(s, at)
-		n.retire(s, s.uninstall())
-		s.settle()
-		n.admission.release(s.shape)
+		n.vacate(s)
 		return nil
 	})
 }
 
-// Adopt takes over a sandbox that an earlier node suspended, at spec.From, with
-// the commands that were running in it.
+// Adopt takes over the sandbox of an earlier node as suspended at spec.From, with
+// the commands that had not ended. Those that the checkpoint lacks end as in Revive.
 func (n *Node) Adopt(id string, spec Spec, running []RunningExec) error {
 	for _, r := range running {
 		if err := checkIDs(r.ID); err != nil {
@@ -231,6 +278,7 @@ func (n *Node) Destroy(ctx context.Context, id string, keepDisk bool) (t Teardow
 		return t, nil
 	}
 	defer s.release()
+	s.keeper.haltToDiscard(s.machine)
 	if m := s.machine; m != nil && keepDisk {
 		ctx, cancel := context.WithTimeout(ctx, lastDiskTimeout)
 		defer cancel()

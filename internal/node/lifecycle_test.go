@@ -187,13 +187,16 @@ func TestDeathIsReported(t *testing.T) {
 	_, err := h.machines[0].Destroy(t.Context())
 	h.check(err)
 
-	h.wantCause(h.wait(e).Err, api.ProviderInfra)
 	var why *api.Error
 	h.eventually("the death is reported", func() bool {
 		h.locked(func() { why = h.died["a"] })
 		return why != nil
 	})
 	h.wantCause(why, api.ProviderInfra)
+	_, err = h.Revive(t.Context(), "a", h.image)
+	h.check(err)
+	h.wantCause(h.wait(e).Err, api.ProviderInfra)
+	h.destroy("a", false)
 	if c := h.Capacity(); c.UsedVCPU > 0 {
 		t.Errorf("%d vCPUs are still taken", c.UsedVCPU)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,7 +23,8 @@ const startTimeout = 2 * time.Minute
 // machine is a machine whose agent has answered.
 type machine struct {
 	plane.Machine
-	agent *guest.Client
+	agent  *guest.Client
+	events relay
 	// ctx ends, with the reason, when the machine is taken out of use.
 	ctx    context.Context
 	retire context.CancelCauseFunc
@@ -32,17 +34,46 @@ type machine struct {
 	onOOM atomic.Pointer[func(process string)]
 }
 
+// maxEarlyEvents bounds what a relay keeps for its listener.
+const maxEarlyEvents = 1024
+
+// relay passes on a machine's process events, also those from before it had a
+// sandbox: a restored guest runs at once.
+type relay struct {
+	mu    sync.Mutex
+	early []plane.ProcessEvent
+	to    func([]plane.ProcessEvent)
+}
+
+func (r *relay) pass(events []plane.ProcessEvent) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.to != nil {
+		r.to(events)
+	} else if len(r.early) < maxEarlyEvents {
+		r.early = append(r.early, events...)
+	}
+}
+
+func (r *relay) listen(to func([]plane.ProcessEvent)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.to = to; len(r.early) > 0 {
+		to(r.early)
+	}
+	r.early = nil
+}
+
 // launcher starts machines, a few at a time.
 type launcher struct {
-	plane plane.Plane
-	packs *pack.Store
-	slots chan struct{}
+	plane   plane.Plane
+	history *history.Store
+	slots   chan struct{}
 }
 
 // launch returns a running machine, in which the commands in keep can be attached to.
 func (l *launcher) launch(ctx context.Context, from *history.Manifest, shape plane.Shape, keep []string) (*machine, error) {
-	l.packs.Retain(from.Packs...)
-	defer l.packs.Release(from.Packs...)
+	defer l.history.Hold(from)()
 	select {
 	case l.slots <- struct{}{}:
 		defer func() { <-l.slots }()
@@ -57,7 +88,7 @@ func (l *launcher) launch(ctx context.Context, from *history.Manifest, shape pla
 
 	m := new(machine)
 	var err error
-	m.Machine, err = l.plane.Start(ctx, plane.Spec{Shape: shape, From: from, OnOOM: func(process string) {
+	m.Machine, err = l.plane.Start(ctx, plane.Spec{Shape: shape, From: from, OnProcesses: m.events.pass, OnOOM: func(process string) {
 		if report := m.onOOM.Load(); report != nil {
 			(*report)(process)
 		}
@@ -111,6 +142,29 @@ type stream struct {
 func (s *stream) Close() error {
 	s.unwatch()
 	return s.Conn.Close()
+}
+
+// unclaimTimeout is how long a machine may take to hear that it is not to be salvaged.
+const unclaimTimeout = time.Second
+
+// unclaim keeps the next server from taking the machine for its sandbox's.
+func (m *machine) unclaim() {
+	defer time.AfterFunc(unclaimTimeout, m.kill).Stop()
+	if m.Claim("") != nil {
+		m.kill()
+	}
+}
+
+// kill stops a machine that does not answer. Whoever has it still destroys it.
+func (m *machine) kill() { _, _ = m.Destroy(context.Background()) }
+
+func (m *machine) alive() bool {
+	select {
+	case <-m.Done():
+		return false
+	default:
+		return true
+	}
 }
 
 // destroy ends the machine, and may be called again.

@@ -6,7 +6,8 @@
 // lifecycle operation that fails leaves it as it was. A full node refuses new
 // work, and never ends running work to make room.
 //
-// Lock order: sandbox.turn, then any one mutex.
+// Lock order: sandbox.turn, keeper.shutter, sandbox.mu or relay.mu, keeper.mu,
+// then any one mutex.
 package node
 
 import (
@@ -33,6 +34,8 @@ const (
 	DefaultPoolSize         = 16
 	DefaultPoolMemory       = 3 << 30
 	DefaultMaxOutput        = 8 << 30
+	DefaultSampleEvery      = 2 * time.Second
+	DefaultStallAfter       = 2 * time.Minute
 )
 
 // Config is what a node is made of. A limit left at zero takes its default.
@@ -43,18 +46,22 @@ type Config struct {
 	Observer Observer
 	Dir      string // for the output of commands
 
-	// OnCheckpoint and OnStep are called for one sandbox at a time in order, and a
-	// step comes after the checkpoints that it names. Checkpoint, Suspend, Rewind,
-	// Destroy and a report of Died wait for them, so they must wait for none of those.
+	// These are optional, and each sandbox's calls of them come one at a time, in
+	// order. A step comes after the checkpoints that it names. The sandbox's
+	// lifecycle operations wait for them, so they must wait for none of those.
+	//
 	// OnCheckpoint owns the manifest unless it fails. Without it every Policy is Manual.
 	OnCheckpoint func(sandbox string, c Checkpoint) error
 	OnStep       func(sandbox string, s Step)
-	// OnSamples gets the samples of all sandboxes, every SampleEvery.
-	OnSamples   func([]Sample)
-	SampleEvery time.Duration
+	// OnRewound comes between the reports of two machines, in a Rewind or a Revive.
+	OnRewound func(sandbox string, to *history.Manifest)
 	// OnStall is told when a sandbox has stalled, and with nil when it no longer is.
 	OnStall    func(sandbox string, s *Stall)
 	StallAfter time.Duration
+
+	// OnSamples, unless nil, gets the samples of all sandboxes every SampleEvery.
+	OnSamples   func([]Sample)
+	SampleEvery time.Duration
 
 	// The shapes of running sandboxes may add up to this many times the host's.
 	OvercommitCPU, OvercommitMemory float64
@@ -81,6 +88,7 @@ type Observer interface {
 
 // Node runs sandboxes. Its methods are safe for concurrent use.
 type Node struct {
+	config   Config
 	history  *history.Store
 	gateway  *gateway.Gateway
 	observer Observer
@@ -98,6 +106,9 @@ type Node struct {
 
 	mu        sync.Mutex
 	sandboxes map[string]*sandbox
+
+	samplesMu sync.Mutex
+	samples   []Sample // yet to be reported
 }
 
 type oomKill struct{ sandbox, process string }
@@ -111,12 +122,14 @@ func New(c Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.SampleEvery, c.StallAfter = cmp.Or(c.SampleEvery, DefaultSampleEvery), cmp.Or(c.StallAfter, DefaultStallAfter)
 	n := &Node{
+		config:    c,
 		history:   c.History,
 		gateway:   c.Gateway,
 		observer:  c.Observer,
 		admission: admission,
-		launcher:  &launcher{plane: c.Plane, packs: c.History.Packs, slots: make(chan struct{}, 2*runtime.NumCPU())},
+		launcher:  &launcher{plane: c.Plane, history: c.History, slots: make(chan struct{}, 2*runtime.NumCPU())},
 		lull:      new(lull),
 		spool:     spool.New(c.Dir, cmp.Or(c.MaxOutput, DefaultMaxOutput)),
 		ooms:      make(chan oomKill, 256),
@@ -126,6 +139,7 @@ func New(c Config) (*Node, error) {
 	n.ctx, n.stop = context.WithCancelCause(context.Background())
 	n.tasks.Go(func() { n.pool.run(n.ctx) })
 	n.tasks.Go(n.reportOOMs)
+	n.tasks.Go(n.reportSamples)
 	return n, nil
 }
 
@@ -158,6 +172,7 @@ func (n *Node) Close() error {
 		if s.machine == nil {
 			why = errClosed
 		}
+		s.keeper.haltToDiscard(s.machine)
 		_, err = n.end(s, why)
 		s.release()
 		errs = append(errs, err)

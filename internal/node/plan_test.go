@@ -36,7 +36,7 @@ func TestPoolPlan(t *testing.T) {
 		for _, s := range c.shelves {
 			from, used := &history.Manifest{ID: s.name, Resident: s.gib << 30}, now.Add(-s.idle)
 			key := shelfKey{source: sourceOf(from)}
-			p.shelves[key] = &shelf{key, from, make([]*machine, s.ready), slices.Repeat([]time.Time{used}, s.asked), used, s.warmed}
+			p.shelves[key] = &shelf{key, from, nil, make([]*machine, s.ready), slices.Repeat([]time.Time{used}, s.asked), used, s.warmed}
 		}
 		nameOf := func(s *shelf) string {
 			if s == nil {

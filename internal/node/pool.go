@@ -51,14 +51,15 @@ type shelfKey struct {
 	shape plane.Shape
 }
 
-// shelf is the copies of one checkpoint in one shape. It retains the checkpoint's packs.
+// shelf is the copies of one checkpoint in one shape. It holds the checkpoint.
 type shelf struct {
 	shelfKey
-	from   *history.Manifest
-	ready  []*machine
-	asked  []time.Time // the last maxCopies requests
-	used   time.Time
-	warmed bool
+	from    *history.Manifest
+	release func()
+	ready   []*machine
+	asked   []time.Time // the last maxCopies requests
+	used    time.Time
+	warmed  bool
 }
 
 func newPool(l *launcher, lull *lull, maxMachines int, maxMemory int64) *pool {
@@ -106,9 +107,8 @@ func (p *pool) touch(from *history.Manifest, shape plane.Shape, f func(*shelf)) 
 	key := shelfKey{sourceOf(from), shape}
 	s := p.shelves[key]
 	if s == nil {
-		s = &shelf{shelfKey: key, from: from}
+		s = &shelf{shelfKey: key, from: from, release: p.launcher.history.Hold(from)}
 		p.shelves[key] = s
-		p.launcher.packs.Retain(from.Packs...)
 	}
 	s.used = time.Now()
 	f(s)
@@ -129,7 +129,7 @@ func (p *pool) take(ctx context.Context, from *history.Manifest, shape plane.Sha
 		m = s.pop()
 	})
 	// A copy reads its packs as it runs, and they may have been damaged while it waited.
-	if m != nil && (p.launcher.packs.Verify(from.Packs...) != nil || m.Resume(ctx) != nil) {
+	if m != nil && (p.launcher.history.Packs.Verify(from.Packs...) != nil || m.Resume(ctx) != nil) {
 		m.discard()
 		return nil
 	}
@@ -164,7 +164,7 @@ func (p *pool) clear(s *shelf) {
 	for _, m := range s.ready {
 		m.discard()
 	}
-	p.launcher.packs.Release(s.from.Packs...)
+	s.release()
 }
 
 func (p *pool) size() int {

@@ -1,34 +1,35 @@
 package node
 
 import (
-	"context"
 	"time"
 
 	"github.com/numinous-sandbox/numinous/internal/gateway"
 	"github.com/numinous-sandbox/numinous/internal/history"
+	"github.com/numinous-sandbox/numinous/internal/node/policy"
+	"github.com/numinous-sandbox/numinous/internal/node/steps"
 )
 
-// Policy says when a sandbox is checkpointed unasked. Any other value is Manual.
-type Policy string
-
-// The policies. Each does all that the one before does.
-const (
-	Manual     Policy = "manual"
-	PerExec    Policy = "per_exec"   // after each command
-	PerTool    Policy = "per_tool"   // around the tool calls inside a command
-	Continuous Policy = "continuous" // at other process events, and on a timer
+type (
+	// Policy says when a sandbox is checkpointed unasked.
+	Policy = policy.Policy
+	// Kind says what an automatic checkpoint was taken for.
+	Kind = policy.Kind
+	// Process is one program that a step ran.
+	Process = steps.Process
 )
 
-// Kind says what an automatic checkpoint was taken for.
-type Kind string
-
-// The kinds.
+// The policies and the kinds, as package policy describes them.
 const (
-	KindBoot     Kind = "boot"      // the machine has booted from a disk
-	KindPreExec  Kind = "pre_exec"  // before a tool call, or a command that follows an upload
-	KindPostExec Kind = "post_exec" // after a command or a tool call
-	KindProcess  Kind = "process"   // another process started or ended
-	KindTimer    Kind = "timer"
+	Manual     = policy.Manual
+	PerExec    = policy.PerExec
+	PerTool    = policy.PerTool
+	Continuous = policy.Continuous
+
+	KindBoot     = policy.Boot
+	KindPreExec  = policy.PreExec
+	KindPostExec = policy.PostExec
+	KindProcess  = policy.Process
+	KindTimer    = policy.Timer
 )
 
 // Checkpoint is an automatic checkpoint that has become durable.
@@ -54,26 +55,16 @@ type Step struct {
 	CPU            time.Duration
 	PeakMemory     int64
 
-	// The lists hold the first of what the counts count.
-	Processes    []Process
+	Processes    []Process // the first of them
 	ProcessCount int
-	Flows        []gateway.Flow
-	Lookups      []gateway.Lookup
+	// These are the newest that the whole sandbox began during the step.
+	Flows   []gateway.Flow
+	Lookups []gateway.Lookup
 
 	// Before is the latest checkpoint from before the step, which may be the one
 	// that the machine started from. After is the first that holds all of the
 	// step. Steps in a burst share theirs. Either is empty if there is none.
 	Before, After string
-}
-
-// Process is one program that a step ran.
-type Process struct {
-	PID, Parent    int
-	Argv           []string
-	Started, Ended time.Time // Ended is zero if it outlived the step
-	ExitCode       int
-	CPU            time.Duration
-	PeakMemory     int64
 }
 
 // Sample is a running sandbox's use of resources. One in which nothing changes
@@ -110,23 +101,4 @@ type Stall struct {
 	Execs     []string // the ids of the commands that run
 	Processes []string // the command lines of the newest that live
 	Awaiting  []string // the remotes, as host:port, that owe a reply
-}
-
-// Activity reports on a sandbox without asking its machine. It may be called from
-// a Suspend's commit, to find a command that has arrived meanwhile.
-func (n *Node) Activity(id string) (Activity, error) {
-	_, err := n.find(id)
-	return Activity{}, err
-}
-
-// Flush waits until every command that has ended has had its step and its
-// checkpoint reported, and so has every checkpoint captured before the call.
-func (n *Node) Flush(ctx context.Context, id string) {}
-
-// Revive continues a sandbox whose machine has died, from an earlier checkpoint
-// or a disk. Commands that were in flight in it go on, and their output is what
-// they write from there. Later ones end with api.ProviderInfra. Adopt and Resume
-// do the same for the sandbox of an earlier node.
-func (n *Node) Revive(ctx context.Context, id string, from *history.Manifest) (Origin, error) {
-	return "", errNotRunning
 }

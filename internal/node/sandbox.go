@@ -3,7 +3,6 @@ package node
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"regexp"
 	"sync"
 	"sync/atomic"
@@ -16,15 +15,18 @@ import (
 
 // sandbox is one id, and the machines that stand behind it in turn.
 type sandbox struct {
-	id     string
-	shape  plane.Shape
-	egress gateway.Policy
-	ooms   atomic.Int64
+	id      string
+	shape   plane.Shape
+	egress  gateway.Policy
+	traffic gateway.Record
+	ooms    atomic.Int64
+	keeper  *keeper
 
 	// turn is held through each lifecycle operation, and guards what follows.
 	turn      chan struct{}
 	ended     bool
-	suspended *history.Manifest // retained while there is no machine
+	suspended *history.Manifest // nil if it runs, or its machine has died
+	unhold    func()            // lets go of suspended
 	hurry     func()            // cuts short the wait of the last machine retired
 	retiring  sync.WaitGroup
 
@@ -55,9 +57,10 @@ func (n *Node) add(id string, spec Spec) (*sandbox, error) {
 	}
 	s := &sandbox{
 		id: id, shape: spec.Shape, egress: spec.Egress,
-		turn: make(chan struct{}, 1), hurry: func() {},
+		turn: make(chan struct{}, 1), hurry: func() {}, unhold: func() {},
 		resumed: make(chan struct{}), execs: map[string]*Exec{}, endLull: func() {},
 	}
+	s.keeper = newKeeper(n, s, spec.Policy)
 	s.turn <- struct{}{}
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -111,10 +114,11 @@ func (s *sandbox) current() (*machine, <-chan struct{}) {
 	return s.machine, s.resumed
 }
 
-// The methods below need the sandbox's turn.
+// The methods below need the sandbox's turn. Those that change its machine need
+// its keeper halted too.
 
-// install makes m the sandbox's machine. If it had one, that one's commands end.
-func (n *Node) install(s *sandbox, m *machine) {
+// install makes m, which started from a checkpoint, the sandbox's machine.
+func (n *Node) install(s *sandbox, m *machine, from *history.Manifest) {
 	report := func(process string) {
 		s.ooms.Add(1)
 		select {
@@ -123,7 +127,8 @@ func (n *Node) install(s *sandbox, m *machine) {
 		}
 	}
 	m.onOOM.Store(&report)
-	m.link = n.gateway.Attach(m.Link(), s.egress)
+	m.link = n.gateway.Attach(m.Link(), s.egress, &s.traffic)
+	s.keeper.attach(m, from, from == s.suspended)
 	n.setSuspended(s, nil)
 	n.tasks.Go(func() { n.watch(s, m) })
 
@@ -139,6 +144,7 @@ func (n *Node) install(s *sandbox, m *machine) {
 
 // uninstall takes the sandbox's machine out of use, and returns it.
 func (s *sandbox) uninstall() *machine {
+	s.keeper.detach()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	m := s.machine
@@ -151,13 +157,10 @@ func (s *sandbox) uninstall() *machine {
 }
 
 func (n *Node) setSuspended(s *sandbox, at *history.Manifest) {
-	if at != nil {
-		n.history.Packs.Retain(at.Packs...)
+	defer s.unhold()
+	if s.suspended, s.unhold = at, func() {}; at != nil {
+		s.unhold = n.history.Hold(at)
 	}
-	if s.suspended != nil {
-		n.history.Packs.Release(s.suspended.Packs...)
-	}
-	s.suspended = at
 }
 
 // retire destroys a machine that is out of use. It waits for a lull, since freeing
@@ -183,9 +186,18 @@ func (s *sandbox) settle() {
 	s.retiring.Wait()
 }
 
+// vacate destroys the sandbox's machine, and gives back its share of the host.
+func (n *Node) vacate(s *sandbox) {
+	n.retire(s, s.uninstall())
+	s.settle()
+	n.admission.release(s.shape)
+}
+
 // end forgets a sandbox, and returns what is left of all the machines that it had.
+// It releases the keeper's shutter.
 func (n *Node) end(s *sandbox, why *api.Error) (plane.Residue, error) {
 	m := s.uninstall()
+	s.keeper.shutter.Unlock()
 	s.abortExecs(why)
 	s.settle()
 	machines := s.stuck
@@ -210,7 +222,7 @@ func (n *Node) end(s *sandbox, why *api.Error) (plane.Residue, error) {
 	return all, errors.Join(errs...)
 }
 
-// watch ends the sandbox if its machine dies while in use.
+// watch leaves the sandbox without a machine if that dies while in use.
 func (n *Node) watch(s *sandbox, m *machine) {
 	select {
 	case <-m.ctx.Done():
@@ -226,10 +238,9 @@ func (n *Node) watch(s *sandbox, m *machine) {
 	if errors.Is(m.Err(), plane.ErrOutOfMemory) {
 		why = api.AsError(explain(m.Err()))
 	}
-	_, err := n.end(s, why)
+	s.keeper.halt()
+	n.vacate(s)
+	s.keeper.shutter.Unlock()
 	s.release()
-	if err != nil {
-		slog.Error("a machine that died was not fully destroyed", "sandbox", s.id, "error", err)
-	}
 	n.observer.Died(s.id, why)
 }

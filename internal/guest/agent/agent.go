@@ -111,13 +111,12 @@ func (a *Agent) exec(conn *wire.Conn, serial uint64, request *wire.Exec) (next w
 	if err != nil {
 		return nil, err
 	}
-	if len(request.Stdin) > 0 { // the host keeps the input until it hears of the start
-		if err := conn.Send(&wire.Output{Offset: request.Offsets[wire.Stdout]}); err != nil {
-			return nil, err
-		}
-	}
 	c.ack(request.Offsets)
-	r := &relay{command: c, conn: conn, sent: request.Offsets}
+	attached := c.attached(request.Offsets)
+	if err := conn.Send(attached); err != nil {
+		return nil, err
+	}
+	r := &relay{command: c, conn: conn, sent: attached.Offsets}
 	r.running.Go(r.run)
 	defer r.stop()
 	for id := request.ID; ; {
@@ -157,7 +156,7 @@ func (a *Agent) command(serial uint64, request *wire.Exec) (*command, error) {
 		return c, nil
 	}
 	if request.Started {
-		return nil, faultf(wire.Internal, "the command was lost while the sandbox was suspended; run it again")
+		return nil, faultf(wire.Internal, "the sandbox resumed from a checkpoint that does not hold the command; run it again")
 	}
 	c, err := a.start(&request.Command)
 	if err == nil {

@@ -222,6 +222,17 @@ func (c *command) ack(offsets [2]int64) {
 	}
 }
 
+// attached answers a host that asks for the output from the given offsets on.
+func (c *command) attached(offsets [2]int64) *wire.Attached {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	m := &wire.Attached{PID: uint32(c.pid)}
+	for i, o := range c.streams {
+		m.Offsets[i], m.Written[i] = max(offsets[i], o.offset), o.offset+int64(len(o.kept))
+	}
+	return m
+}
+
 // detach lets the command run on with nobody listening. Its timeout stands.
 func (c *command) detach() {
 	c.mu.Lock()

@@ -24,6 +24,7 @@ const (
 	kindUpload
 	kindDownload
 	kindOpened
+	kindAttached
 )
 
 func newMessage(k kind) Message {
@@ -52,6 +53,8 @@ func newMessage(k kind) Message {
 		return new(Download)
 	case kindOpened:
 		return new(Opened)
+	case kindAttached:
+		return new(Attached)
 	}
 	return nil
 }
@@ -116,9 +119,9 @@ const (
 )
 
 // Exec attaches to a command, which it starts first unless the agent knows ID
-// or Started is set. The agent sends Output from the given offsets on, then
-// Exit; or a Fault. The host sends Ack and Cancel and, once it has the Exit, End
-// or its next request, whereupon the agent forgets the command.
+// or Started is set. The agent sends Attached, then Output from the given offsets
+// on, then Exit; or a Fault. The host sends Ack and Cancel and, once it has the
+// Exit, End or its next request, whereupon the agent forgets the command.
 type Exec struct {
 	ID      string
 	Started bool
@@ -126,7 +129,16 @@ type Exec struct {
 	Command
 }
 
-// Output is a piece of what a command wrote. An empty one says that it started.
+// Attached says that a command has started.
+type Attached struct {
+	PID uint32 // zero if its program could not be run
+	// Offsets is where the output goes on: where it was asked for, or else at the
+	// oldest byte that the agent has.
+	Offsets [2]int64
+	Written [2]int64 // by the command so far
+}
+
+// Output is a piece of what a command wrote.
 type Output struct {
 	Stream Stream
 	Offset int64
@@ -199,6 +211,7 @@ func (*Exit) kind() kind     { return kindExit }
 func (*Upload) kind() kind   { return kindUpload }
 func (*Download) kind() kind { return kindDownload }
 func (*Opened) kind() kind   { return kindOpened }
+func (*Attached) kind() kind { return kindAttached }
 
 func (m *Hello) fields() []any    { return []any{&m.Keep} }
 func (*End) fields() []any        { return nil }
@@ -210,6 +223,10 @@ func (*Cancel) fields() []any     { return nil }
 func (m *Exit) fields() []any     { return []any{&m.Code, &m.TimedOut, &m.Cancelled} }
 func (m *Download) fields() []any { return []any{&m.Path, &m.User, &m.Tar} }
 func (m *Opened) fields() []any   { return []any{&m.Size, &m.Mode} }
+
+func (m *Attached) fields() []any {
+	return []any{&m.PID, &m.Offsets[Stdout], &m.Offsets[Stderr], &m.Written[Stdout], &m.Written[Stderr]}
+}
 
 func (m *Upload) fields() []any {
 	return []any{&m.Path, &m.User, &m.Tar, &m.Mode, &m.SetMode, &m.Append, &m.More}

@@ -2,7 +2,9 @@
 // while they run and after they end.
 //
 // Invariant: a file is an exact prefix of its stream. Once a byte is dropped,
-// so is every later one, and the stream is marked as cut.
+// so is every later one, and the stream is marked as cut. A command that resumes
+// from an older checkpoint writes a part again, and the file then shrinks to where
+// that first differs.
 package spool
 
 import (
@@ -68,6 +70,7 @@ type Writer struct {
 
 	mu      sync.Mutex
 	size    int64
+	synced  int64 // what a crash of the host would leave, at least
 	cut     bool
 	closed  bool
 	changed chan struct{} // made by a follower that waits
@@ -85,9 +88,48 @@ func (s *Store) Append(k Key) *Writer {
 // WriteAt adds b, which belongs at off. It never fails: what cannot be kept is
 // cut, so that a command is not held up by its output. Calls do not overlap.
 func (w *Writer) WriteAt(b []byte, off int64) (int, error) {
+	if size, _ := w.Size(); off < size {
+		overlap := b[:min(int64(len(b)), size-off)]
+		same := w.matching(overlap, off)
+		if same < len(overlap) {
+			w.Truncate(off + int64(same))
+		}
+		w.add(b[same:], off+int64(same))
+	} else {
+		w.add(b, off)
+	}
+	return len(b), nil
+}
+
+// matching returns how much of b the file has already, at off.
+func (w *Writer) matching(b []byte, off int64) (same int) {
+	if w.open() != nil {
+		return 0
+	}
+	had := make([]byte, len(b))
+	n, _ := w.file.ReadAt(had, off) // what cannot be read is written again
+	for same < n && had[same] == b[same] {
+		same++
+	}
+	return same
+}
+
+// Truncate drops whatever lies beyond size. Calls do not overlap with WriteAt.
+func (w *Writer) Truncate(size int64) {
+	if had, _ := w.Size(); size >= had {
+		return
+	}
+	err := os.Truncate(w.path, size)
+	if err != nil {
+		slog.Warn("a command's output is cut", "path", w.path, "error", err)
+	}
+	w.update(func() { w.size, w.synced, w.cut = size, min(size, w.synced), err != nil })
+}
+
+func (w *Writer) add(b []byte, off int64) {
 	size, cut := w.Size()
 	if cut || len(b) == 0 {
-		return len(b), nil
+		return
 	}
 	kept := 0
 	if room := w.store.limit - size; off == size && room > 0 {
@@ -97,17 +139,20 @@ func (w *Writer) WriteAt(b []byte, off int64) (int, error) {
 		}
 	}
 	w.update(func() { w.size, w.cut = size+int64(kept), kept < len(b) })
-	return len(b), nil
 }
 
-func (w *Writer) write(b []byte, off int64) (_ int, err error) {
+func (w *Writer) open() (err error) {
 	if w.file == nil {
-		if err := os.MkdirAll(filepath.Dir(w.path), 0o700); err != nil {
-			return 0, err
+		if err = os.MkdirAll(filepath.Dir(w.path), 0o700); err == nil {
+			w.file, err = os.OpenFile(w.path, os.O_RDWR|os.O_CREATE, 0o600)
 		}
-		if w.file, err = os.OpenFile(w.path, os.O_WRONLY|os.O_CREATE, 0o600); err != nil {
-			return 0, err
-		}
+	}
+	return err
+}
+
+func (w *Writer) write(b []byte, off int64) (int, error) {
+	if err := w.open(); err != nil {
+		return 0, err
 	}
 	if off/checkEvery != (off+int64(len(b)))/checkEvery {
 		var st unix.Statfs_t
@@ -133,6 +178,31 @@ func (w *Writer) Size() (size int64, cut bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.size, w.cut
+}
+
+// Sync makes what is kept so far durable. It may be called at any time.
+func (w *Writer) Sync() error {
+	w.mu.Lock()
+	size, synced := w.size, w.synced
+	w.mu.Unlock()
+	if size == synced {
+		return nil
+	}
+	paths := []string{w.path}
+	if synced == 0 {
+		paths = append(paths, filepath.Dir(w.path), w.store.dir)
+	}
+	for _, path := range paths {
+		f, err := os.Open(path)
+		if err == nil {
+			err = errors.Join(f.Sync(), f.Close())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	w.update(func() { w.synced = min(size, w.size) })
+	return nil
 }
 
 // Close ends the stream, and with it every follower.

@@ -89,3 +89,23 @@ func TestCut(t *testing.T) {
 		})
 	}
 }
+
+func TestReplay(t *testing.T) {
+	s := New(t.TempDir(), 100)
+	w := s.Append(key)
+	defer w.Close()
+	write(t, w, "abcdef", 0)
+	for _, c := range []struct {
+		text string
+		off  int64
+		kept string
+	}{{"bc", 1, "abcdef"}, {"defg", 3, "abcdefg"}, {"cX", 2, "abcX"}, {"Y", 4, "abcXY"}} {
+		write(t, w, c.text, c.off)
+		want(t, s.Read(t.Context(), key, 0, false), c.kept)
+	}
+	w.Truncate(2)
+	if err := w.Sync(); err != nil {
+		t.Fatal(err)
+	}
+	want(t, s.Read(t.Context(), key, 0, false), "ab")
+}
