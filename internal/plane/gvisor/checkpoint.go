@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -64,6 +65,7 @@ func (s *saver) take(ctx context.Context, opts plane.CheckpointOptions) (*captur
 	if err == nil && opts.DiskOnly == "" {
 		err = cmp.Or(s.store(frozen.Body.Changed), s.audit(frozen.Body.Saved))
 	}
+	instant := time.Now().UTC()
 	thawed, thawErr := s.call(ipc.Command{Op: ipc.Thaw})
 	if err := cmp.Or(err, thawErr); err != nil {
 		return nil, err
@@ -72,7 +74,7 @@ func (s *saver) take(ctx context.Context, opts plane.CheckpointOptions) (*captur
 	}
 
 	m := &history.Manifest{
-		Org: s.From.Org, Disk: thawed.Body.Disk, Pause: thawed.Body.Paused,
+		Org: s.From.Org, Created: instant, Disk: thawed.Body.Disk, Pause: thawed.Body.Paused,
 		NoMemory: cmp.Or(opts.DiskOnly, ipc.CutText(thawed.Body.NoMemory, 500)),
 	}
 	c := &captured{manifest: m, logs: map[*pack.Writer]int64{s.diskLog: thawed.Body.LogSize}}
