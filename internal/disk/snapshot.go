@@ -12,6 +12,8 @@ type Root struct {
 	Used    int64    `json:"used_bytes"`
 	// Image is what was used before the first limit was set, which limits leave out.
 	Image int64 `json:"image_bytes"`
+	// Logs is at least the number of machines' packs that the tree refers to.
+	Logs int `json:"logs"`
 }
 
 // Snapshot is a Root with every pack that it may refer to.
@@ -32,6 +34,9 @@ func (fs *FS) Commit() (_ Root, size int64, err error) {
 	}
 	if err := fs.log.discardFree(); err != nil {
 		return Root{}, 0, err
+	}
+	if fs.log.frozen == 0 && fs.tree.Changed() {
+		fs.fold()
 	}
 	ref, err := fs.tree.Flush(fs.log.id, fs.log.end, fs.log.append)
 	if err != nil {

@@ -237,24 +237,46 @@ func TestHostileTreeHarmsNobodyElse(t *testing.T) {
 	check(t, tryLoad(s, honest.ID, mib))
 }
 
+// Each machine of the lineage leaves a file and a page that all later ones still have.
 func TestLongLineageNamesFewPacks(t *testing.T) {
 	dir := fastDir(t)
 	s := open(t, dir)
-	at := leave(t, s, "a", text(0, mib), text(1, mib))
-	for i := range uint64(300) {
+	at := leave(t, s, "a", text(0, block), text(1, mib))
+	for i := range uint64(*seeds * 60) {
 		m := start(t, s, at, mib)
 		m.poke(0, noise(i, block))
-		check(t, m.write("f", 0, noise(i, block)))
+		check(t, m.write(fmt.Sprint(i), 0, noise(i, block)))
 		check(t, s.Delete(at.ID))
 		check(t, s.Delete(m.save().ID))
-		m.poke(1, noise(i, block))
+		m.poke(int(i%(mib/block)), noise(i, block))
 		at = m.save()
+		if i%16 == 0 {
+			collect(t, s)
+			m.check()
+			m.checkMapped()
+		}
 		m.end()
-		if len(at.Packs) > 24 {
+		if len(at.Packs) > 2*(tree.ManyPacks+2) {
 			t.Fatalf("after %d rewinds a manifest names %d packs", i, len(at.Packs))
 		}
 	}
 	checkAll(t, s, mib)
+}
+
+func TestFoldingIsNoChange(t *testing.T) {
+	s := open(t, fastDir(t))
+	at := leave(t, s, "a", nil, nil)
+	for i := range uint64(2 * tree.ManyPacks) {
+		m := start(t, s, at, mib)
+		check(t, m.write(fmt.Sprint(i), 0, noise(i, block)))
+		next := m.save()
+		var paths []string
+		check(t, disk.Diff(disk.Open(disk.Options{Root: at.Disk, Packs: m.reader}), m.fs, 100, func(c disk.Change) { paths = append(paths, c.Path) }))
+		if m.end(); !slices.Equal(paths, []string{fmt.Sprint("/", i)}) {
+			t.Fatalf("machine %d changed %v", i, paths)
+		}
+		at = next
+	}
 }
 
 func TestFullDisk(t *testing.T) {

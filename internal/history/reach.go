@@ -17,7 +17,7 @@ const minRemembered = 1 << 17
 // a sandbox costs what it stored. A disk's tree comes from its kernel, and may be anything.
 type walker struct {
 	packs        *pack.Reader
-	visit        func(id pack.ID, off, size int64) error
+	visit        tree.Visit
 	disk, memory tree.Walker
 	largest      int // the most nodes that one checkpoint has added
 	opened       map[pack.ID]bool
@@ -27,7 +27,7 @@ type walker struct {
 	budget int64 // a sound tree reaches no byte twice
 }
 
-func newWalker(packs *pack.Store, visit func(id pack.ID, off, size int64) error) *walker {
+func newWalker(packs *pack.Store, visit tree.Visit) *walker {
 	w := &walker{packs: packs.AnyReader(), visit: visit, spans: map[pack.ID]pack.Span{}, opened: map[pack.ID]bool{}}
 	w.disk = tree.Walker{Node: w.record, Entry: func(key, val string) error { return disk.Reach(key, val, w.run) }}
 	w.memory = tree.Walker{Node: w.record, Entry: func(key, val string) error { return pages.Reach(key, val, w.run) }}

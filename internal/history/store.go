@@ -2,6 +2,7 @@ package history
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
@@ -128,7 +129,7 @@ func (s *Store) Get(id string) (*Manifest, error) {
 // Put gives m an id and makes it durable. Its packs are sealed, and the caller
 // holds what it inherits. Put may leave out the packs that m does not reach.
 func (s *Store) Put(m *Manifest) error {
-	m.Format, m.ID, m.Created = Format, idPrefix+strings.ToLower(rand.Text()), time.Now().UTC()
+	m.Format, m.ID, m.Created = Format, idPrefix+strings.ToLower(rand.Text()), cmp.Or(m.Created, time.Now()).UTC()
 	m.Packs = s.pruner.prune(s.Packs, m)
 	defer s.Hold(m)() // a collection that is under way may not list it
 	// No rename is needed: nobody knows the id yet, and a torn file fails its digest.

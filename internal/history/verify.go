@@ -15,20 +15,29 @@ func (s *Store) Verify(id string) error {
 	return v.verify(id)
 }
 
-// VerifyAll reports on every checkpoint, and reads what they share only once.
+// VerifyAll reports on every checkpoint.
 func (s *Store) VerifyAll(ctx context.Context, report func(id string, err error)) error {
 	ids, err := s.List()
 	if err != nil {
 		return err
 	}
+	return s.VerifyEach(ctx, ids, func(id string, err error) {
+		if !errors.Is(err, ErrNotFound) {
+			report(id, err)
+		}
+	})
+}
+
+// VerifyEach is Verify for several checkpoints, in any order. It reads what they share only once.
+func (s *Store) VerifyEach(ctx context.Context, ids []string, report func(id string, err error)) error {
 	v := s.newVerifier()
 	defer v.close()
 	var sound []*Manifest
 	for _, id := range ids {
 		if m, err := s.Get(id); err == nil {
 			sound = append(sound, m)
-		} else if err := v.again(id); !errors.Is(err, ErrNotFound) {
-			report(id, err)
+		} else {
+			report(id, v.verify(id))
 		}
 	}
 	sortForWalking(sound)
@@ -36,9 +45,7 @@ func (s *Store) VerifyAll(ctx context.Context, report func(id string, err error)
 		if ctx.Err() != nil {
 			break
 		}
-		if err := v.verify(m.ID); !errors.Is(err, ErrNotFound) {
-			report(m.ID, err)
-		}
+		report(m.ID, v.verify(m.ID))
 	}
 	return ctx.Err()
 }
@@ -68,13 +75,9 @@ func (s *Store) newVerifier() *verifier {
 // verify looks twice before it believes in damage. A server in another process
 // takes no notice of our holds, and may just have deleted or trimmed something.
 func (v *verifier) verify(id string) error {
-	if v.once(id) == nil {
-		return nil
+	if err := v.once(id); err == nil || errors.Is(err, ErrNotFound) {
+		return err
 	}
-	return v.again(id)
-}
-
-func (v *verifier) again(id string) error {
 	time.Sleep(10 * time.Millisecond)
 	v.close()
 	err := v.once(id)

@@ -48,6 +48,11 @@ func Open(packs *pack.Reader, ref pack.Ref) *Tree {
 // Err returns the error that failed the tree, if any.
 func (t *Tree) Err() error { return t.err }
 
+// Changed reports whether there is anything to flush.
+func (t *Tree) Changed() bool {
+	return t.err == nil && t.root.ref.Pack == 0 && len(t.root.node.keys) > 0
+}
+
 // Get returns the value of key.
 func (t *Tree) Get(key string) (string, bool) {
 	n, b := t.top(), bounds{}
@@ -161,7 +166,7 @@ func (t *Tree) delete(n *node, b bounds, key string) bool {
 // Flush passes the changed nodes to write, to be stored in pack id at off, and
 // returns the new root. If write fails they stay changed.
 func (t *Tree) Flush(id pack.ID, off int64, write func([]byte) error) (pack.Ref, error) {
-	if t.err != nil || t.root.ref.Pack != 0 || len(t.root.node.keys) == 0 {
+	if !t.Changed() {
 		return t.root.ref, t.err
 	}
 	changed, size := t.root.changed(nil), 0

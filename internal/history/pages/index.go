@@ -56,9 +56,19 @@ type slot struct {
 	block uint32
 }
 
-func decodeSlot(b []byte) slot {
+func decodeSlots(slots []slot, b []byte) []slot {
+	for le := binary.LittleEndian; len(b) >= slotSize; b = b[slotSize:] {
+		slots = append(slots, slot{le.Uint64(b), pack.ID(le.Uint64(b[8:])), le.Uint32(b[16:])})
+	}
+	return slots
+}
+
+func encodeSlots(b []byte, slots []slot) []byte {
 	le := binary.LittleEndian
-	return slot{le.Uint64(b), pack.ID(le.Uint64(b[8:])), le.Uint32(b[16:])}
+	for _, s := range slots {
+		b = le.AppendUint32(le.AppendUint64(le.AppendUint64(b, s.hash), uint64(s.pack)), s.block)
+	}
+	return b
 }
 
 func (s slot) off() int64 { return int64(s.block) * Size }
@@ -85,11 +95,8 @@ func runs(slots []slot) iter.Seq2[int, int] {
 }
 
 // Reach visits the runs of packs that an entry of an index's tree refers to.
-func Reach(_, val string, visit func(id pack.ID, off, size int64) error) error {
-	slots := make([]slot, 0, groupPages)
-	for b := []byte(val); len(b) >= slotSize; b = b[slotSize:] {
-		slots = append(slots, decodeSlot(b))
-	}
+func Reach(_, val string, visit tree.Visit) error {
+	slots := decodeSlots(make([]slot, 0, groupPages), []byte(val))
 	for i, j := range runs(slots) {
 		if slots[i].pack == 0 {
 			continue
@@ -105,11 +112,12 @@ func Reach(_, val string, visit func(id pack.ID, off, size int64) error) error {
 type Index struct {
 	packs *pack.Reader
 	tree  *tree.Tree
+	root  pack.Ref // that it was opened at
 }
 
 // Open returns the index at root. The zero root is a memory of zeros.
 func Open(packs *pack.Reader, root pack.Ref) *Index {
-	return &Index{packs: packs, tree: tree.Open(packs, root)}
+	return &Index{packs: packs, tree: tree.Open(packs, root), root: root}
 }
 
 // ReadAt fills b, a whole number of pages, with the memory at off.
@@ -132,9 +140,7 @@ func (x *Index) get(r Range) ([]slot, error) {
 	slots := make([]slot, 0, r.Len/Size)
 	for part := range r.Split(groupSize) {
 		_, b := x.group(part.Off)
-		for b = b[part.Off%groupSize/Size*slotSize:][:part.Len/Size*slotSize]; len(b) > 0; b = b[slotSize:] {
-			slots = append(slots, decodeSlot(b))
-		}
+		slots = decodeSlots(slots, b[part.Off%groupSize/Size*slotSize:][:part.Len/Size*slotSize])
 	}
 	return slots, x.tree.Err()
 }
@@ -143,11 +149,7 @@ func (x *Index) put(r Range, slots []slot) {
 	for part := range r.Split(groupSize) {
 		key, group := x.group(part.Off)
 		before := string(group)
-		b := group[:part.Off%groupSize/Size*slotSize]
-		for _, s := range slots[(part.Off-r.Off)/Size:][:part.Len/Size] {
-			le := binary.LittleEndian
-			b = le.AppendUint32(le.AppendUint64(le.AppendUint64(b, s.hash), uint64(s.pack)), s.block)
-		}
+		encodeSlots(group[:part.Off%groupSize/Size*slotSize], slots[(part.Off-r.Off)/Size:][:part.Len/Size])
 		if string(group) != before {
 			x.tree.Put(key, string(group))
 		}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/numinous-sandbox/numinous/internal/pack"
+	"github.com/numinous-sandbox/numinous/internal/tree"
 )
 
 // batchSize is what one worker reads at once. It fits a core's cache.
@@ -144,6 +145,10 @@ func (r *Recorder) Stale(ranges []Range) (stale []int64, err error) {
 // Freeze adds the kernel's state and the index to the pack, and syncs nothing.
 // They last once the pack is sealed at size, which later calls may overlap.
 func (r *Recorder) Freeze(state []byte) (stateRef, root pack.Ref, size int64, err error) {
+	if r.frozen == 0 {
+		// A failure costs nothing but the folding, which the next machine tries again.
+		_, _ = r.index.tree.Fold(r.index.root, tree.Folder{Reach: Reach, Move: r.move})
+	}
 	stateRef = pack.NewRef(r.log.ID, r.end, state)
 	if err = r.append(state); err == nil {
 		root, err = r.index.tree.Flush(r.log.ID, r.end, r.append)
@@ -154,6 +159,27 @@ func (r *Recorder) Freeze(state []byte) (stateRef, root pack.Ref, size int64, er
 	}
 	r.frozen = r.end
 	return stateRef, root, r.end, nil
+}
+
+// move copies a group's pages out of the given packs.
+func (r *Recorder) move(_, val string, from map[pack.ID]bool) (string, error) {
+	slots := decodeSlots(nil, []byte(val))
+	for i, j := range runs(slices.Clone(slots)) {
+		if !from[slots[i].pack] {
+			continue
+		}
+		b, first := make([]byte, (j-i)*Size), r.end/Size
+		if err := r.index.packs.ReadAt(slots[i].pack, b, slots[i].off()); err != nil {
+			return val, err
+		}
+		if err := r.append(b); err != nil {
+			return val, err
+		}
+		for k := i; k < j; k++ {
+			slots[k].pack, slots[k].block = r.log.ID, uint32(first)+uint32(k-i)
+		}
+	}
+	return string(encodeSlots(nil, slots)), nil
 }
 
 func (r *Recorder) append(b []byte) error {
