@@ -37,7 +37,8 @@ func run() int {
 		PersistentPreRun: func(*cobra.Command, []string) { parsed = true },
 	}
 	dataDir := root.PersistentFlags().String("data-dir", "/var/lib/numinous", "where the server keeps everything")
-	root.AddCommand(serveCommand(dataDir), doctorCommand(dataDir), purgeCommand(dataDir), orgCommand(dataDir), keyCommand(dataDir))
+	root.AddCommand(serveCommand(dataDir), doctorCommand(dataDir), verifyCommand(dataDir), inspectCommand(dataDir),
+		purgeCommand(dataDir), orgCommand(dataDir), keyCommand(dataDir))
 
 	cmd, err := root.ExecuteContextC(ctx)
 	switch {

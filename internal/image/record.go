@@ -1,6 +1,7 @@
 package image
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -25,7 +26,8 @@ const (
 	useGrain = time.Minute
 )
 
-// record is a stored image, and one JSON file. It retains its disk's packs.
+// record is a stored image, and one file: a line of JSON, then its SHA-256. It
+// retains its disk's packs.
 type record struct {
 	Format   int    `json:"format"`
 	Org      string `json:"org"`
@@ -43,6 +45,14 @@ type record struct {
 }
 
 func (r *record) key() key { return key{r.Org, r.FullName} }
+
+func (r *record) decode(b []byte) error {
+	body, sum, _ := bytes.Cut(b, []byte("\n"))
+	if err := json.Unmarshal(body, r); err != nil || fmt.Sprintf("%x", sha256.Sum256(body)) != string(sum) {
+		return fmt.Errorf("%w: wrong checksum", pack.ErrDamaged)
+	}
+	return nil
+}
 
 func (s *Store) path(r *record) string {
 	return filepath.Join(s.opts.Dir, fmt.Sprintf("%x.json", sha256.Sum256([]byte(r.Org+"\x00"+r.FullName))))
@@ -75,7 +85,7 @@ func (s *Store) loadFile(file fs.DirEntry) error {
 		return err
 	}
 	rec := &record{used: info.ModTime(), stamped: info.ModTime()}
-	err = json.Unmarshal(b, rec)
+	err = rec.decode(b)
 	if rec.Format > recordFormat {
 		return fmt.Errorf("it has format %d, and this version reads format %d", rec.Format, recordFormat)
 	}
@@ -120,11 +130,16 @@ func (s *Store) put(rec *record) (*Image, error) {
 }
 
 func (s *Store) write(rec *record) error {
+	body, err := json.Marshal(rec)
+	if err != nil {
+		return err
+	}
 	f, err := os.CreateTemp(s.opts.Dir, "new-")
 	if err != nil {
 		return err
 	}
-	if err = errors.Join(json.NewEncoder(f).Encode(rec), f.Sync(), f.Close()); err == nil {
+	_, err = fmt.Fprintf(f, "%s\n%x", body, sha256.Sum256(body))
+	if err = errors.Join(err, f.Sync(), f.Close()); err == nil {
 		err = os.Rename(f.Name(), s.path(rec))
 	}
 	if err != nil {
