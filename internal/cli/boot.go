@@ -31,6 +31,7 @@ type bootFlags struct {
 	gpuMaxHr    float64
 	retention   int
 	snapshotTTL int
+	memoryTTL   int
 }
 
 func (a *app) boot() *cobra.Command {
@@ -73,19 +74,21 @@ func (b *bootFlags) register(cmd *cobra.Command) {
 	f.StringVar(&b.req.LaunchToken, "token", "", "launch token: repeating the command starts nothing new")
 	f.Var(positive(&b.count, 1), "count", "how many to start")
 	f.BoolVar(&b.noWait, "no-wait", false, "answer without waiting for it to run")
+	f.IntVar(&b.req.AutoSuspendIdleSeconds, "auto-suspend", 0, "idle seconds before it is suspended, until it is next used (0: never)")
+	f.StringVar(&b.req.SnapshotPolicy, "snapshot-policy", "", "when to take snapshots: "+policies+" (default continuous)")
+	f.IntVar(&b.retention, "snapshot-retention", 0, "how many snapshots to keep (0: all)")
+	f.IntVar(&b.snapshotTTL, "snapshot-ttl", 0, "seconds to keep snapshots after its end (0: forever)")
+	f.IntVar(&b.memoryTTL, "memory-ttl", 0, "seconds to keep their memory after its end (0: forever)")
+	f.StringVar(&b.req.Retention, "retention", "", "a `PRESET` of both clocks: "+presets)
 
 	const optional = " (if the server supports it)"
 	f.StringArrayVar(&b.req.Network.Allow, "allow", nil, "a `HOST` for --egress=allowlist"+optional)
 	f.StringVar(&b.req.ROMID, "rom", "", "a ROM to mount at /rom"+optional)
 	f.StringArrayVar(&b.volumes, "volume", nil, "a volume to mount, as `ID:/path`"+optional)
-	f.IntVar(&b.req.AutoSuspendIdleSeconds, "auto-suspend", 0, "idle seconds before it is suspended"+optional)
 	f.BoolVar(&b.req.InferenceSleep, "inference-sleep", false, "sleep while waiting for a model"+optional)
 	f.StringVar(&b.req.GPUType, "gpu", "", "a `TYPE` of GPU"+optional)
 	f.Var(positive(&b.gpuCount, 1), "gpu-count", "how many GPUs"+optional)
 	f.Float64Var(&b.gpuMaxHr, "gpu-max-hr", 0, "most USD per GPU-hour"+optional)
-	f.StringVar(&b.req.SnapshotPolicy, "snapshot-policy", "", "when to take snapshots"+optional)
-	f.IntVar(&b.retention, "snapshot-retention", 0, "how many snapshots to keep"+optional)
-	f.IntVar(&b.snapshotTTL, "snapshot-ttl", 0, "seconds to keep snapshots after its end"+optional)
 }
 
 // requests returns one request for each sandbox to start.
@@ -113,6 +116,7 @@ func (b *bootFlags) requests(cmd *cobra.Command, args []string) ([]api.CreateSan
 	req.GPUMaxHr = ifSet(cmd, "gpu-max-hr", &b.gpuMaxHr)
 	req.SnapshotRetention = ifSet(cmd, "snapshot-retention", &b.retention)
 	req.SnapshotTTLSeconds = ifSet(cmd, "snapshot-ttl", &b.snapshotTTL)
+	req.MemoryTTLSeconds = ifSet(cmd, "memory-ttl", &b.memoryTTL)
 	if b.noWait {
 		req.Wait = new(false)
 	}

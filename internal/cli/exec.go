@@ -24,17 +24,8 @@ func (a *app) exec() *cobra.Command {
 	var stdin, async, exclusive bool
 	var cmd *cobra.Command
 	cmd = a.command("exec ID {SCRIPT | -- PROGRAM [ARG...]}", "Run a command in a sandbox", cobra.MinimumNArgs(2), func(ctx context.Context, args []string) (err error) {
-		switch {
-		case cmd.ArgsLenAtDash() == 1:
-			req.Argv = args[1:]
-		case len(args) == 2:
-			req.Command = args[1]
-		default:
-			return usagef("quote the script as one argument, or put -- before a program and its arguments")
-		}
-		// JSON would put U+FFFD in their place, and the command would act on other names.
-		if !utf8.ValidString(strings.Join(args, " ")) {
-			return usagef("the command has bytes that are not UTF-8; write them as escapes, or upload a script")
+		if err := setCommand(&req, args[1:], cmd.ArgsLenAtDash() == 1); err != nil {
+			return err
 		}
 		if async && !cmd.Flags().Changed("timeout") {
 			req.TimeoutSec = 0 // The server allows these longer.
@@ -58,14 +49,36 @@ func (a *app) exec() *cobra.Command {
 exit code. Ctrl-C kills the command. With --json, print its record and exit with 0.`
 	f := cmd.Flags()
 	f.Var(positive(&req.TimeoutSec, 300), "timeout", "seconds until it is killed; 3600 with --async")
-	f.StringVar(&req.User, "user", "", "run as this name or uid, with an optional :group")
-	f.StringVar(&req.Cwd, "cwd", "", "run in this directory")
-	f.Var((*pairs)(&req.Env), "env", "an environment variable (repeatable)")
-	f.StringVar(&req.Shell, "shell", "", "the shell that runs SCRIPT (default /bin/sh)")
+	commandFlags(cmd, &req)
 	f.BoolVar(&stdin, "stdin", false, "read stdin to its end, up to 32 MiB, and give it to the command")
 	f.BoolVar(&async, "async", false, "print the command's record at once, and leave it running")
 	f.BoolVar(&exclusive, "exclusive", false, "set GPU_EXCLUSIVE=1, which asks for a GPU to itself")
 	return cmd
+}
+
+// setCommand takes args as a program and its arguments, or else as one script.
+func setCommand(req *api.RunCommand, args []string, argv bool) error {
+	switch {
+	case !utf8.ValidString(strings.Join(args, " ")):
+		// JSON would put U+FFFD in their place, and the command would act on other names.
+		return usagef("the command has bytes that are not UTF-8; write them as escapes, or upload a script")
+	case argv:
+		req.Argv = args
+	case len(args) == 1:
+		req.Command = args[0]
+	default:
+		return usagef("quote the script as one argument, or put -- before a program and its arguments")
+	}
+	return nil
+}
+
+// commandFlags adds the flags that say how a command runs.
+func commandFlags(cmd *cobra.Command, req *api.RunCommand) {
+	f := cmd.Flags()
+	f.StringVar(&req.User, "user", "", "run as this name or uid, with an optional :group")
+	f.StringVar(&req.Cwd, "cwd", "", "run in this directory")
+	f.Var((*pairs)(&req.Env), "env", "an environment variable (repeatable)")
+	f.StringVar(&req.Shell, "shell", "", "the shell that runs SCRIPT (default /bin/sh)")
 }
 
 // run runs a command in the foreground: it ends when we are stopped.

@@ -5,6 +5,7 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 )
@@ -30,10 +31,10 @@ func (*pairs) Type() string   { return "KEY=VALUE" }
 
 // positiveFlag is a number above zero. On the wire a zero asks for the default,
 // which is not what someone who types one means.
-type positiveFlag[T int | float64] struct{ value *T }
+type positiveFlag[T int | int64 | float64] struct{ value *T }
 
 // positive sets *value to its default and returns the flag that changes it.
-func positive[T int | float64](value *T, byDefault T) positiveFlag[T] {
+func positive[T int | int64 | float64](value *T, byDefault T) positiveFlag[T] {
 	*value = byDefault
 	return positiveFlag[T]{value}
 }
@@ -52,6 +53,21 @@ func (f positiveFlag[T]) Set(s string) error {
 
 func (f positiveFlag[T]) String() string { return strconv.FormatFloat(float64(*f.value), 'f', -1, 64) }
 func (positiveFlag[T]) Type() string     { return "N" }
+
+// instant is a time with its zone.
+type instant time.Time
+
+func (t *instant) Set(s string) error {
+	parsed, err := time.Parse(time.RFC3339, s)
+	if err != nil {
+		return errors.New("want a time like 2030-01-31T12:00:00Z")
+	}
+	*t = instant(parsed)
+	return nil
+}
+
+func (*instant) String() string { return "" }
+func (*instant) Type() string   { return "TIME" }
 
 // ifSet returns value if the flag was given, and otherwise nil.
 func ifSet[T any](cmd *cobra.Command, flag string, value *T) *T {

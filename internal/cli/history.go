@@ -23,10 +23,15 @@ func (a *app) snapshot() *cobra.Command {
 
 func (a *app) snapshots() *cobra.Command {
 	var q api.LimitQuery
+	var verify bool
 	cmd := a.command("snapshots ID", "List a sandbox's snapshots, oldest first", cobra.ExactArgs(1), func(ctx context.Context, args []string) error {
+		if verify {
+			return a.show(items(progress("verifying", 0, func(*meter) ([]api.Snapshot, error) { return a.client.VerifySnapshots(ctx, args[0], q) })))
+		}
 		return a.show(items(a.client.Snapshots(ctx, args[0], q)))
 	})
 	cmd.Flags().Var(positive(&q.Limit, 500), "limit", "list only the newest N")
+	cmd.Flags().BoolVar(&verify, "verify", false, "check the stored data of each")
 	return cmd
 }
 
@@ -38,17 +43,26 @@ func (a *app) rewind() *cobra.Command {
 
 func (a *app) fork() *cobra.Command {
 	var req api.Fork
-	cmd := a.command("fork {ID | SNAPSHOT}", "Start copies of a sandbox, or of one of its snapshots", cobra.ExactArgs(1), func(ctx context.Context, args []string) error {
-		fork := a.client.Fork
-		if strings.HasPrefix(args[0], snapshotPrefix) {
-			fork = a.client.ForkSnapshot
-		}
-		return a.show(progress("forking", 0, func(*meter) (*api.Forked, error) { return fork(ctx, args[0], req) }))
+	var step int64
+	var cmd *cobra.Command
+	cmd = a.command("fork {ID | SNAPSHOT}", "Start copies of a sandbox, as it is or as it was", cobra.ExactArgs(1), func(ctx context.Context, args []string) error {
+		return a.show(progress("forking", 0, func(*meter) (*api.Forked, error) {
+			switch {
+			case cmd.Flags().Changed("step"):
+				return a.client.ForkStep(ctx, args[0], step, req)
+			case strings.HasPrefix(args[0], snapshotPrefix):
+				return a.client.ForkSnapshot(ctx, args[0], req)
+			}
+			return a.client.Fork(ctx, args[0], req)
+		}))
 	})
 	f := cmd.Flags()
 	f.Var(positive(&req.Count, 1), "count", "how many copies")
 	f.IntVar(&req.TTLSeconds, "ttl", 0, "seconds until the server ends them (0: the server's default)")
 	f.Var((*pairs)(&req.Labels), "label", "a label to add to the parent's (repeatable)")
+	f.Int64Var(&step, "step", 0, "fork the sandbox as it was after this `STEP`")
+	f.BoolVar(&req.DiskOnly, "disk-only", false, "boot the copies from the disk, with no process running")
+	f.StringVar(&req.SnapshotPolicy, "snapshot-policy", "", "when to take snapshots of them: "+policies+" (default: as the parent)")
 	return cmd
 }
 

@@ -19,12 +19,14 @@ import (
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
+func (a *app) wantsJSON() bool { return a.json || !isTerminal(os.Stdout) }
+
 // show prints the result of a call, unless the call failed.
 func (a *app) show(result any, err error) error {
 	if err != nil {
 		return err
 	}
-	if a.json || !isTerminal(os.Stdout) {
+	if a.wantsJSON() {
 		enc := json.NewEncoder(os.Stdout)
 		enc.SetIndent("", "  ")
 		enc.SetEscapeHTML(false)
@@ -56,7 +58,7 @@ func fields(v reflect.Value, prefix string) (rows []row) {
 	for _, field := range reflect.VisibleFields(v.Type()) {
 		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
 		value := v.FieldByIndex(field.Index)
-		if name == "" || value.IsZero() && (options != "" || value.Kind() == reflect.String) {
+		if name == "" || value.IsZero() && (options != "" || value.Kind() == reflect.String || value.Kind() == reflect.Pointer) {
 			continue
 		}
 		value = reflect.Indirect(value)
@@ -64,10 +66,15 @@ func fields(v reflect.Value, prefix string) (rows []row) {
 			rows = append(rows, fields(value, prefix+name+".")...)
 			continue
 		}
-		label := prefix + name
-		for line := range strings.Lines(cell(value.Interface())) {
-			rows, label = append(rows, row{label, strings.TrimSuffix(line, "\n")}), ""
-		}
+		rows = append(rows, lines(prefix+name, cell(value.Interface()))...)
+	}
+	return rows
+}
+
+// lines returns a row for each line of text, with a label on the first.
+func lines(label, text string) (rows []row) {
+	for line := range strings.Lines(text) {
+		rows, label = append(rows, row{label, strings.TrimSuffix(line, "\n")}), ""
 	}
 	return rows
 }
@@ -82,7 +89,7 @@ func cell(value any) string {
 	case time.Time:
 		return v.Local().Format(time.DateTime)
 	case []string:
-		return strings.Join(v, " ")
+		return strings.Join(v, "\n")
 	case map[string]string:
 		return joinPairs(v)
 	case map[string]any:

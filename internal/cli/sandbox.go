@@ -74,6 +74,12 @@ func (a *app) events() *cobra.Command {
 	})
 }
 
+func (a *app) activity() *cobra.Command {
+	return a.command("activity ID...", "Show when sandboxes last did something, and which have stalled", cobra.MinimumNArgs(1), func(ctx context.Context, ids []string) error {
+		return a.show(items(a.client.Activity(ctx, ids...)))
+	})
+}
+
 func (a *app) label() *cobra.Command {
 	var remove []string
 	cmd := a.command("label ID [KEY=VALUE...]", "Set or remove a sandbox's labels", cobra.MinimumNArgs(1), func(ctx context.Context, args []string) error {

@@ -33,9 +33,9 @@ func table(result any) []row {
 	case api.List[api.Exec]:
 		return rowsOf(r.Items, row{"ID", "STATUS", "EXIT", "STARTED", "COMMAND"}, execRow)
 	case api.List[api.Snapshot]:
-		return rowsOf(r.Items, row{"ID", "KIND", "MEMORY", "ADDED", "PAUSE", "CREATED", "LABEL"}, func(s api.Snapshot) row {
-			return row{s.ID, s.Kind, s.Memory, size(s.SizeBytes), fmt.Sprintf("%.1f ms", s.PauseMS), s.CreatedAt, s.Label}
-		})
+		return rowsOf(r.Items, row{"ID", "KIND", "HOLDS", "ADDED", "PAUSE", "CREATED", "LABEL OR COMMAND"}, snapshotRow)
+	case api.List[api.Activity]:
+		return activityTable(r.Items)
 	case []api.Template:
 		return rowsOf(r, row{"ID", "NAME", "STATE", "SOURCE", "CREATED"}, func(t api.Template) row {
 			return row{t.ID, t.Name, t.State, cmp.Or(t.SandboxID, t.Image), t.CreatedAt}
@@ -47,7 +47,7 @@ func table(result any) []row {
 	case api.List[api.Registry]:
 		return rowsOf(r.Items, row{"HOST", "USERNAME", "UPDATED"}, func(r api.Registry) row { return row{r.Host, r.Username, r.UpdatedAt} })
 	}
-	return nil
+	return historyTable(result)
 }
 
 func rowsOf[T any](items []T, heading row, format func(T) row) []row {
@@ -60,7 +60,7 @@ func rowsOf[T any](items []T, heading row, format func(T) row) []row {
 
 func sandboxRow(s api.Sandbox) row {
 	shape := fmt.Sprintf("%d vCPU, %g GiB", s.VCPU, s.MemGiB)
-	return row{s.ID, withCause(s.State, s.Cause), cmp.Or(s.ParentID, s.TemplateID, s.Image), shape, s.CreatedAt, s.Labels}
+	return row{s.ID, withStall(withCause(s.State, s.Cause), s.Stalled), cmp.Or(s.ParentID, s.TemplateID, s.Image), shape, s.CreatedAt, s.Labels}
 }
 
 func execRow(e api.Exec) row {
@@ -68,7 +68,7 @@ func execRow(e api.Exec) row {
 	if e.Status == api.ExecDone {
 		exit = e.ExitCode
 	}
-	command := fmt.Sprintf("%.60s", cmp.Or(e.Command, strings.Join(e.Argv, " ")))
+	command := brief(cmp.Or(e.Command, strings.Join(e.Argv, " ")))
 	return row{e.ID, withCause(e.Status, e.Cause), exit, e.StartedAt, command}
 }
 
@@ -77,6 +77,25 @@ func withCause[S ~string](state S, cause api.Cause) string {
 		return string(state)
 	}
 	return fmt.Sprintf("%s (%s)", state, cause)
+}
+
+func activityTable(all []api.Activity) []row {
+	rows := []row{{"ID", "STATE", "LAST ACTIVE", "IDLE"}}
+	var notes []row
+	for _, a := range all {
+		rows = append(rows, row{a.ID, withStall(string(a.State), a.Stalled), a.LastActivityAt, fmt.Sprintf("%.0fs", a.IdleSeconds)})
+		if a.Stalled != nil {
+			notes = slices.Concat(notes, []row{{}}, lines(a.ID, cell(a.Stalled.Evidence)))
+		}
+	}
+	return append(rows, notes...)
+}
+
+func withStall(state string, stall *api.Stall) string {
+	if stall == nil {
+		return state
+	}
+	return state + " (stalled)"
 }
 
 // items restores the wrapper that the SDK takes off a list, so that what is
