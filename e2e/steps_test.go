@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/e2e/harness"
 	"github.com/numinous-sandbox/numinous/internal/store"
 )
 
@@ -316,4 +317,27 @@ func TestLongHistoryComesInPages(t *testing.T) {
 	page := must(b.c.Steps(ctx, b.ID, api.StepsQuery{Limit: more}))(t)
 	rest := must(b.c.Steps(ctx, b.ID, api.StepsQuery{Before: page.NextBefore}))(t)
 	equal(t, "the pages", []any{page.Total, page.Items[0].Seq, len(rest.Items), rest.NextBefore}, []any{int64(more + 1), int64(2), 1, int64(0)})
+}
+
+func TestStepsSurviveACrash(t *testing.T) {
+	t.Parallel()
+	s := ownServer(t)
+	b := create(t, s, api.CreateSandbox{Image: harness.Image})
+	const count = 20
+	for i := range count {
+		b.sh(fmt.Sprintf("echo %d >/n", i+1))
+	}
+	must(0, s.Kill())(t)
+	must(0, s.Restart())(t)
+	b.expect("cat /n", fmt.Sprint(count))
+
+	steps := b.stepList(api.StepsQuery{})
+	equal(t, "steps", len(steps), count+1)
+	for _, step := range steps[:len(steps)-1] {
+		equal(t, "a step", []any{step.Command, step.Abandoned}, []any{fmt.Sprintf("echo %d >/n", step.Seq), false})
+		if step.SnapshotID != "" {
+			file := must(b.c.SnapshotFile(t.Context(), step.SnapshotID, api.SnapshotFileQuery{Path: "/n"}))(t)
+			equal(t, "its checkpoint", string(file.ContentB64), fmt.Sprintln(step.Seq))
+		}
+	}
 }

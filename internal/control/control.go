@@ -85,6 +85,9 @@ func Open(ctx context.Context, cfg Config) (*Control, error) {
 		err = n.SweepOutput(cfg.Store.HasSandbox)
 	}
 	if err == nil {
+		err = c.recorder.Recover()
+	}
+	if err == nil {
 		err = c.Sandboxes.Recover(ctx)
 	}
 	if err != nil {

@@ -75,8 +75,13 @@ func addStep(tx *session, org, sandbox string, step *api.Step) error {
 	held, err := one(tx, scalar[int64], "SELECT created_at FROM snapshots WHERE id = $1", step.SnapshotID)
 	if err != nil {
 		return err
-	} else if held == nil {
-		held = new(step.EndedAt.UnixNano())
+	}
+	if held == nil { // so no earlier step's checkpoint holds it, even one that was stored later
+		last, err := lastHeld(tx, sandbox)
+		if err != nil {
+			return err
+		}
+		held = new(max(step.EndedAt.UnixNano(), last+1))
 	}
 	// A command that a rewind cut short ends just after it, but belongs to the branch that it left.
 	if step.ExitCode < 0 {
@@ -87,6 +92,14 @@ func addStep(tx *session, org, sandbox string, step *api.Step) error {
 		}
 	}
 	return tx.exec(insertStep, append(stepFields(step), document{&step.StepDetail}, held, sandbox, org)...)
+}
+
+func lastHeld(s *session, sandbox string) (int64, error) {
+	held, err := one(s, scalar[int64], "SELECT COALESCE(MAX(held_at), 0) FROM steps WHERE sandbox_id = $1", sandbox)
+	if err != nil {
+		return 0, err
+	}
+	return *held, nil
 }
 
 func addRewind(tx *session, end *seqEnd, m Move) error {

@@ -8,11 +8,11 @@ import (
 
 // Compare lays side by side the steps that lead to the present of two sandboxes.
 func (s *Service) Compare(ctx context.Context, org, id string, q api.CompareQuery) (*api.Comparison, error) {
-	ours, err := s.lineOf(ctx, org, id, q.Offset, q.Limit+1)
+	ours, err := s.lineSteps(ctx, org, id, q.Offset, q.Limit+1)
 	if err != nil {
 		return nil, err
 	}
-	theirs, err := s.lineOf(ctx, org, q.Against, q.OffsetAgainst, q.Limit+1)
+	theirs, err := s.lineSteps(ctx, org, q.Against, q.OffsetAgainst, q.Limit+1)
 	if err != nil {
 		return nil, err
 	}
@@ -26,7 +26,7 @@ func (s *Service) Compare(ctx context.Context, org, id string, q api.CompareQuer
 	return c, nil
 }
 
-func (s *Service) lineOf(ctx context.Context, org, id string, skip, limit int) ([]api.Step, error) {
+func (s *Service) lineSteps(ctx context.Context, org, id string, skip, limit int) ([]api.Step, error) {
 	p, err := s.open(ctx, org, id)
 	if err != nil {
 		return nil, err

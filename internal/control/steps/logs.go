@@ -1,7 +1,6 @@
 package steps
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"slices"
@@ -33,7 +32,7 @@ func (s *Service) Logs(ctx context.Context, org, id string, q api.LogsQuery) (*a
 		if err := s.prependOutput(ctx, &t, org, &e, api.Stdout, e.StdoutBytes); err != nil {
 			return nil, err
 		}
-		t.prepend("$ " + cmp.Or(e.Command, strings.Join(e.Argv, " ")))
+		t.prepend("$ " + lineOf(&e))
 	}
 	slices.Reverse(t.parts)
 	return &api.Logs{SandboxID: id, Logs: strings.Join(t.parts, ""), Truncated: t.cut}, nil

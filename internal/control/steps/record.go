@@ -99,16 +99,19 @@ func (r *Recorder) Samples(samples []node.Sample) {
 	}
 }
 
+// blank returns a step whose lists are empty, and so are present in its JSON.
+func blank(kind api.StepKind) *api.Step {
+	return &api.Step{Kind: kind, StepDetail: api.StepDetail{Processes: []api.StepProcess{}, Flows: []api.StepFlow{}, Lookups: []api.StepLookup{}}}
+}
+
 func describe(s *node.Step) *api.Step {
-	step := &api.Step{
-		Kind: api.StepExec, Command: s.Command, ExecID: s.Exec, ExitCode: s.ExitCode, StartedAt: s.Started, EndedAt: s.Ended,
-		CPUMS: millis(s.CPU), PeakMemoryBytes: s.PeakMemory, ProcessCount: s.ProcessCount,
-		BeforeSnapshotID: s.Before, SnapshotID: s.After,
-		StepDetail: api.StepDetail{Processes: []api.StepProcess{}, Flows: []api.StepFlow{}, Lookups: []api.StepLookup{}},
-	}
+	step := blank(api.StepExec)
 	if s.Tool {
 		step.Kind = api.StepTool
 	}
+	step.Command, step.ExecID, step.ExitCode, step.StartedAt, step.EndedAt = s.Command, s.Exec, s.ExitCode, s.Started, s.Ended
+	step.CPUMS, step.PeakMemoryBytes, step.ProcessCount = millis(s.CPU), s.PeakMemory, s.ProcessCount
+	step.BeforeSnapshotID, step.SnapshotID = s.Before, s.After
 	room := maxArgvBytes
 	for _, p := range first(s.Processes, maxListed) {
 		for _, arg := range p.Argv {

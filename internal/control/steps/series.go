@@ -14,22 +14,21 @@ import (
 // columns holds the fields of a series. A nil value was not measured.
 var columns = map[string]func(*store.Step) *float64{
 	"duration_ms":       func(s *store.Step) *float64 { return new(millis(s.EndedAt.Sub(s.StartedAt))) },
-	"cpu_ms":            func(s *store.Step) *float64 { return ifExited(s, s.CPUMS) },
-	"peak_memory_bytes": func(s *store.Step) *float64 { return ifExited(s, float64(s.PeakMemoryBytes)) },
-	"exit_code":         func(s *store.Step) *float64 { return ifExited(s, float64(s.ExitCode)) },
-	"process_count":     func(s *store.Step) *float64 { return new(float64(s.ProcessCount)) },
+	"exit_code":         func(s *store.Step) *float64 { return known(s.ExitCode >= 0, s.ExitCode) },
+	"cpu_ms":            func(s *store.Step) *float64 { return known(s.PeakMemoryBytes > 0, s.CPUMS) }, // both are read at its exit
+	"peak_memory_bytes": func(s *store.Step) *float64 { return known(s.PeakMemoryBytes > 0, s.PeakMemoryBytes) },
+	"process_count":     func(s *store.Step) *float64 { return known(s.ProcessCount > 0, s.ProcessCount) },
 	"sent_bytes":        func(s *store.Step) *float64 { return new(float64(s.SentBytes)) },
 	"received_bytes":    func(s *store.Step) *float64 { return new(float64(s.ReceivedBytes)) },
 	"checkpoint_bytes":  func(s *store.Step) *float64 { return s.SizeBytes },
 	"pause_ms":          func(s *store.Step) *float64 { return s.PauseMS },
 }
 
-// ifExited is for what is measured at an exit, which a lost step had none of.
-func ifExited(s *store.Step, value float64) *float64 {
-	if s.ExitCode < 0 {
+func known[T int | int64 | float64](measured bool, value T) *float64 {
+	if !measured {
 		return nil
 	}
-	return &value
+	return new(float64(value))
 }
 
 // Series returns the numbers of a sandbox's newest steps, as columns.
