@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"net/http"
@@ -150,6 +151,20 @@ func TestRerun(t *testing.T) {
 	equal(t, "another command", []any{other.Exec.Stdout, other.Comparison.Differs}, []any{"log\nuploaded\n", []string{"command", "exit_code", "stdout"}})
 	equal(t, "a command after the last step", rerun(3, api.Rerun{Command: "ls /w/out"}).Exec.Stdout, "/w/out\n")
 	refused(b.c.Rerun(ctx, b.ID, 3, api.Rerun{}))(t, api.WrongState)
+
+	waiting, leave := context.WithCancel(ctx)
+	defer leave()
+	go func() {
+		_, _ = b.c.Rerun(waiting, b.ID, 1, api.Rerun{Command: "sleep 1000", Labels: map[string]string{"left": b.ID}})
+	}()
+	is := func(state api.State) func() bool {
+		return func() bool {
+			return must(b.c.Sandboxes(ctx, api.SandboxQuery{Labels: []string{"left:" + b.ID}, State: state}))(t).Total == 1
+		}
+	}
+	eventually(t, "the fork runs", is(api.Running))
+	leave()
+	eventually(t, "the fork of a caller that left is destroyed", is(api.Terminated))
 }
 
 func TestStepsWithoutCheckpoints(t *testing.T) {
@@ -269,6 +284,10 @@ func TestHistoryRefusals(t *testing.T) {
 	} {
 		equal(t, route+" as another org", call(t, shared, stranger, ids.Replace(route), "").status, http.StatusNotFound)
 	}
+	published := `{"command": null, "timeout_sec": 600, "labels": {}}`
+	rerun := decode[api.RerunResult](t, call(t, shared, shared.Key, ids.Replace("POST S/steps/0/rerun"), published).body)
+	equal(t, "a rerun with the published client's defaults", rerun.Exec.Command, "true")
+	adopt(t, b.c, &rerun.Child)
 	for route, want := range map[string]api.Cause{
 		"GET S/steps?full=1&limit=10000":                              "",
 		"GET S/steps?limit=0":                                         api.Validation,

@@ -19,11 +19,15 @@ const (
 	maxCompared = 200_000
 	// maxStepFiles bounds the changes that a step lists.
 	maxStepFiles = 200
+	// changeBytes is about what a change takes in an answer, apart from its path.
+	changeBytes = 100
+	// maxPathBytes bounds the paths in one list, each of which may be very long.
+	maxPathBytes = 8 << 20
 	// A diff hashes files of up to maxHashedFile bytes, until it has read maxHashed.
 	maxHashedFile = 64 << 20
 	maxHashed     = 512 << 20
-	// headSearch is how far back a diff looks for a step that has a checkpoint.
-	headSearch = 100
+	// recent is how far back a search for one of the last steps goes.
+	recent = 100
 )
 
 // Diff returns the net change of a sandbox's disk between two steps.
@@ -58,7 +62,7 @@ func (s *Service) Diff(ctx context.Context, org, id string, q api.DiffQuery) (*a
 
 // head returns the last step on the line, passing over any that have no checkpoint.
 func (p *past) head() (int64, error) {
-	steps, err := p.steps(p.part(max(p.length()-headSearch, 0), headSearch)...)
+	steps, err := p.steps(p.part(max(p.length()-recent, 0), recent)...)
 	if len(steps) == 0 {
 		return 0, err
 	}
@@ -131,7 +135,7 @@ func (s *Service) changes(fromID, toID string, limit int, hashBudget int64) (*ap
 	}
 
 	counts := map[api.FileOp]*int{api.FileAdded: &found.Added, api.FileModified: &found.Modified, api.FileDeleted: &found.Deleted}
-	h := hasher{budget: hashBudget}
+	h, pathBytes := hasher{budget: hashBudget}, 0
 	err := disk.Diff(disks[0], disks[1], maxCompared, func(c disk.Change) {
 		change := api.FileChange{Path: c.Path, Op: api.FileModified, Kind: kindOf(c.New), SizeBytes: c.New.Size, SizeBeforeBytes: c.Old.Size}
 		if c.Old.Ino == 0 {
@@ -139,7 +143,8 @@ func (s *Service) changes(fromID, toID string, limit int, hashBudget int64) (*ap
 		} else if c.New.Ino == 0 {
 			change.Op, change.Kind = api.FileDeleted, kindOf(c.Old)
 		}
-		if *counts[change.Op]++; len(found.Changes) == limit {
+		*counts[change.Op]++
+		if pathBytes += len(c.Path); len(found.Changes) == limit || pathBytes > maxPathBytes {
 			found.Truncated = true
 			return
 		}

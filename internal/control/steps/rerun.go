@@ -152,14 +152,14 @@ func (s *Service) runAgain(ctx context.Context, p *past, original *api.Step, cmd
 	if err != nil {
 		return err
 	}
-	recent, err := child.steps(child.kept.Newest(headSearch, 0))
+	last, err := child.steps(child.kept.Newest(recent, 0))
 	if err != nil {
 		return err
 	}
 	var again *api.Step
-	for i, step := range recent {
+	for i, step := range last {
 		if step.Kind == api.StepExec && step.ExecID == exec.ID {
-			again = &recent[i]
+			again = &last[i]
 			err = s.fill(child, again)
 		}
 	}

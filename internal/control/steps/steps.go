@@ -9,6 +9,7 @@ package steps
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/numinous-sandbox/numinous/api"
 	"github.com/numinous-sandbox/numinous/internal/control/execs"
@@ -17,8 +18,12 @@ import (
 	"github.com/numinous-sandbox/numinous/internal/store"
 )
 
-// maxFull is the most steps that one answer has the detail of.
-const maxFull = 2000
+// An answer in full ends at whichever of these it reaches first.
+const (
+	maxFullSteps = 2000
+	maxFullBytes = 32 << 20 // of its lists of files
+	maxFullTime  = 10 * time.Second
+)
 
 // Config is what a Service stands on.
 type Config struct {
@@ -118,7 +123,7 @@ func (s *Service) List(ctx context.Context, org, id string, q api.StepsQuery) (*
 		return nil, err
 	}
 	if q.Full {
-		q.Limit = min(q.Limit, maxFull)
+		q.Limit = min(q.Limit, maxFullSteps)
 	}
 	page := p.kept.Newest(q.Limit, q.Before)
 	steps, err := p.steps(page)
@@ -136,7 +141,7 @@ func (s *Service) List(ctx context.Context, org, id string, q api.StepsQuery) (*
 
 // fillNewest returns as many of the last steps as one request can afford the detail of.
 func (s *Service) fillNewest(ctx context.Context, p *past, steps []api.Step) ([]api.Step, error) {
-	changes := 0
+	began, bytes := time.Now(), 0
 	for i := range slices.Backward(steps) {
 		if err := context.Cause(ctx); err != nil {
 			return nil, err
@@ -144,8 +149,10 @@ func (s *Service) fillNewest(ctx context.Context, p *past, steps []api.Step) ([]
 		if err := s.fill(p, &steps[i]); err != nil {
 			return nil, err
 		}
-		files := steps[i].Files
-		if changes += files.Added + files.Modified + files.Deleted; changes >= maxCompared {
+		for _, c := range steps[i].Files.Changes {
+			bytes += changeBytes + len(c.Path)
+		}
+		if bytes >= maxFullBytes || time.Since(began) >= maxFullTime {
 			return steps[i:], nil
 		}
 	}
