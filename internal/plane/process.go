@@ -50,4 +50,8 @@ type Usage struct {
 	Wakes uint64
 	// DiskChanges grows whenever the disk is written, by the agent too.
 	DiskChanges uint64
+	// Effects grows whenever a process other than the agent may have changed more
+	// than itself. A command that leaves it, DiskChanges and Processes as they were
+	// has left no trace, as ls does.
+	Effects uint64
 }

@@ -94,6 +94,16 @@ func testUsage(t *testing.T, p plane.Plane) {
 	if idle := g.usage(); idle.Wakes != busy.Wakes || idle.DiskChanges != busy.DiskChanges {
 		t.Errorf("a checkpoint of an idle guest changed %+v to %+v", busy, idle)
 	}
+	g.Sh("true; /bin/true; cat /etc/passwd | wc -l")
+	if got := g.usage(); got.Effects != busy.Effects {
+		t.Errorf("commands that only read had %d effects", got.Effects-busy.Effects)
+	}
+	for _, line := range []string{": > /dev/shm/new", "rm /dev/shm/new", "ipcmk -Q", "pkill -STOP python3"} {
+		before := g.usage()
+		if g.Sh(line); g.usage().Effects == before.Effects {
+			t.Errorf("%s had no effects", line)
+		}
+	}
 	if g.Sh(": > /new"); g.usage().DiskChanges == busy.DiskChanges {
 		t.Error("a new file did not count as a change")
 	}

@@ -29,6 +29,7 @@ type addressSpace struct {
 	mu       sync.Mutex
 	mappings []mapping // in order; those of the memory file that the guest may write to
 	grants   int       // since the last protect
+	spared   int       // protects since it was last made to
 	last     mapping   // the latest grant
 }
 
@@ -125,19 +126,32 @@ func (s *addressSpace) grant(addr int64) bool {
 	return s.install(m, false) == nil
 }
 
-// protect guards every mapping that has a clean page.
-func (s *addressSpace) protect() {
+// protect guards every mapping that has a clean page. If those pages are at most
+// spare bytes, it mostly leaves them dirty instead and returns their size: a
+// small process writes the same pages again, and a fault costs more than a compare.
+func (s *addressSpace) protect(spare int64) (spared int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.grants, s.last = 0, mapping{}
-	for _, m := range slices.Clone(s.mappings) {
-		if m.guarded || !s.tracker.anyClean(m.file()) {
-			continue
+	var exposed []mapping
+	for _, m := range s.mappings {
+		if !m.guarded {
+			if n := s.tracker.cleanBytes(m.file()); n > 0 {
+				exposed, spared = append(exposed, m), spared+n
+			}
 		}
-		if m.guarded = true; s.install(m, false) != nil {
+	}
+	// It is guarded now and then, in case it has gone quiet.
+	const sparings = 16
+	if s.spared = (s.spared + 1) % sparings; spared > spare || s.spared == 0 {
+		spared = 0
+	}
+	for _, m := range exposed {
+		if m.guarded = true; spared > 0 || s.install(m, false) != nil {
 			s.tracker.soil(m.file())
 		}
 	}
+	return spared
 }
 
 // install maps m, and records it.

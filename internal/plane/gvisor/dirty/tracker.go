@@ -38,6 +38,9 @@ type Tracker struct {
 	spaces map[*addressSpace]struct{}
 }
 
+// maxSpared bounds the bytes that a Collect leaves dirty for the next.
+const maxSpared = 1 << 20
+
 // chunkSize is how much of the memory file gVisor maps at once.
 const chunkSize = 1 << 30
 
@@ -102,8 +105,9 @@ func (t *Tracker) Collect(wanted []pages.Range, least int64) ([]pages.Range, err
 		}
 		spaces = slices.Collect(maps.Keys(t.spaces))
 	})
+	spare := int64(maxSpared)
 	for _, s := range spaces {
-		s.protect()
+		spare -= s.protect(spare)
 	}
 	return changed, nil
 }
@@ -203,6 +207,15 @@ func (t *Tracker) anyClean(r pages.Range) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.clean.Overlaps(r)
+}
+
+func (t *Tracker) cleanBytes(within pages.Range) (n int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for r := range t.clean.In(within) {
+		n += r.Len
+	}
+	return n
 }
 
 func (t *Tracker) locked(f func()) {

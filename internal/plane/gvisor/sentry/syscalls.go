@@ -1,6 +1,7 @@
 package sentry
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"gvisor.dev/gvisor/pkg/abi"
@@ -37,6 +38,9 @@ func (s *sentry) wrapSyscalls(processes int) {
 			call.Fn = restartingEpoll(call.Fn)
 		case "getrandom":
 			call.Fn = s.inPieces(call.Fn, 0)
+		}
+		if !slices.Contains(traceless, call.Name) {
+			call.Fn = s.noting(call.Fn, tracelessIf(call.Name))
 		}
 		table.Table[number] = call
 	}

@@ -10,7 +10,7 @@ import (
 
 // meter keeps the counters of a plane.Usage.
 type meter struct {
-	diskChanges atomic.Uint64
+	diskChanges, effects atomic.Uint64
 
 	mu         sync.Mutex
 	cpuAtStart time.Duration
@@ -56,6 +56,6 @@ func (s *sentry) usage() plane.Usage {
 	used, capacity := s.root.Disk.Usage()
 	return plane.Usage{
 		Memory: s.memoryUsed(), Disk: max(used-(capacity-s.shape.Disk), 0), Processes: count,
-		CPU: s.cpuUsed() - m.cpuAtStart, Wakes: m.wakes, DiskChanges: m.diskChanges.Load(),
+		CPU: s.cpuUsed() - m.cpuAtStart, Wakes: m.wakes, DiskChanges: m.diskChanges.Load(), Effects: m.effects.Load(),
 	}
 }
