@@ -85,7 +85,9 @@ func (d *differ) findChanges() {
 		case kindEntry:
 			d.touch(link{ino, c.Key[keyPrefix:]})
 		case kindExtent, kindTarget, kindXattr:
-			d.edit(ino)
+			if !d.onlyMoved(c) {
+				d.edit(ino)
+			}
 		}
 	}
 }
