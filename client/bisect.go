@@ -103,7 +103,7 @@ func (c *Client) Bisect(ctx context.Context, sandboxID string, opts BisectOption
 	if err != nil {
 		return nil, err
 	}
-	result.FirstBad, result.LastGoodSeq, result.Check = *bad.first, good.seq, failures[bad.seq]
+	result.FirstBad, result.LastGoodSeq, result.Check = *bad.blamed, good.seq, failures[bad.seq]
 	for _, step := range line {
 		if good.seq < step.Seq && step.Seq <= bad.seq {
 			result.Suspects = append(result.Suspects, step.Seq)

@@ -21,7 +21,7 @@ const (
 // A point is a checkpoint that a check can run at.
 type point struct {
 	seq      int64     // of the last step that it follows
-	first    *api.Step // the first that it follows
+	blamed   *api.Step // for a failure there
 	diskOnly bool
 	verdict  verdict
 }
@@ -36,17 +36,23 @@ type search struct {
 func newSearch(line []api.Step, good int64, diskOnly bool, check func(int64, bool) (verdict, error)) *search {
 	s := &search{check: check}
 	if good == 0 {
-		s.points = []point{{first: &api.Step{}, diskOnly: diskOnly}}
+		s.points = []point{{blamed: &api.Step{}, diskOnly: diskOnly}}
 	}
+	sharing := 0
 	for i := range line {
 		step := &line[i]
 		if !step.Checkpoint.Forkable() {
 			continue
 		}
-		if len(s.points) == 0 || s.points[len(s.points)-1].first.SnapshotID != step.SnapshotID {
-			s.points = append(s.points, point{first: step})
+		if len(s.points) == 0 || s.points[len(s.points)-1].blamed.SnapshotID != step.SnapshotID {
+			s.points, sharing = append(s.points, point{}), 0
 		}
+		// Of steps that share a checkpoint, only the last is known to precede a failure.
+		// But a command that ends with a tool call says less than that call does.
 		p := &s.points[len(s.points)-1]
+		if sharing++; sharing != 2 || step.Kind == api.StepTool || p.blamed.ExecID != step.ExecID {
+			p.blamed = step
+		}
 		p.seq, p.diskOnly = step.Seq, diskOnly || step.Kind == api.StepTool
 	}
 	return s

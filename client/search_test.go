@@ -22,7 +22,8 @@ func TestSearch(t *testing.T) {
 		"after a long setup":     {" eeeeeeeeeeeeeee", "-----------+----", "", "11 12", 16},
 		"across expired steps":   {" exxee", "++++--", "", "1 4", 4},
 		"across skipped steps":   {" eeeee", "++??-?", "", "1 4", 6},
-		"a shared checkpoint":    {" ee=e", "++---", "", "1 2", 4},
+		"a shared checkpoint":    {" ee=e", "++---", "", "1 3", 4},
+		"a last tool call":       {" et=", "++ -", "++--", "1 2", 4},
 		"a tool call":            {" etttee", "++   --", "+++----", "2 3", 7},
 		"in a running command":   {" ettt", "++   ", "++++-", "3 4", 6},
 		"the check needs memory": {" ettee", "++  --", "------", "1 4", 5},
@@ -34,7 +35,7 @@ func TestSearch(t *testing.T) {
 	} {
 		var line []api.Step
 		for seq := 1; seq < len(tc.kinds); seq++ {
-			step := api.Step{Seq: int64(seq), Kind: api.StepExec, SnapshotID: fmt.Sprint(seq), Checkpoint: api.CheckpointStored}
+			step := api.Step{Seq: int64(seq), Kind: api.StepExec, ExecID: fmt.Sprint(seq + strings.IndexAny(tc.kinds[seq:], "ex=")), SnapshotID: fmt.Sprint(seq), Checkpoint: api.CheckpointStored}
 			switch tc.kinds[seq] {
 			case 't':
 				step.Kind = api.StepTool
@@ -57,7 +58,7 @@ func TestSearch(t *testing.T) {
 		}).run()
 		got := string(CauseOf(err))
 		if err == nil {
-			got = fmt.Sprint(good.seq, bad.first.Seq)
+			got = fmt.Sprint(good.seq, bad.blamed.Seq)
 		}
 		if got != tc.want || checks > tc.maxChecks {
 			t.Errorf("%s: got %q in %d checks, want %q in at most %d", name, got, checks, tc.want, tc.maxChecks)
