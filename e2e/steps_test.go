@@ -360,3 +360,13 @@ func TestStepsSurviveACrash(t *testing.T) {
 		}
 	}
 }
+
+func TestRerunPassesOverToolCallsWithoutCheckpoints(t *testing.T) {
+	t.Parallel()
+	b := bootPerExec(t)
+	whole := b.step(`python3 -B -c 'import os, time; time.sleep(0.6); os.system("echo >/a")'`)
+	equal(t, "the steps before the command", whole.ParentSeq, 1)
+	r := must(b.c.Rerun(t.Context(), b.ID, 0, api.Rerun{}))(t)
+	adopt(t, b.c, &r.Child)
+	equal(t, "the step that was rerun", []any{r.Comparison.Step.Seq, r.Comparison.Same}, []any{whole.Seq, true})
+}

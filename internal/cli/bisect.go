@@ -18,7 +18,10 @@ func (a *app) bisect() *cobra.Command {
 			return err
 		}
 		if isTerminal(os.Stderr) {
-			opts.OnProbe = func(p client.Probe) { fmt.Fprintf(os.Stderr, "after step %d: exit code %d\n", p.Seq, p.ExitCode) }
+			opts.OnProbe = func(p client.Probe) {
+				fork := map[bool]string{true: ", disk only"}[p.DiskOnly]
+				fmt.Fprintf(os.Stderr, "after step %d%s: exit code %d\n", p.Seq, fork, p.ExitCode)
+			}
 		}
 		return a.show(a.client.Bisect(ctx, args[0], opts))
 	})

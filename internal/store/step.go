@@ -157,6 +157,12 @@ func (s *Store) StepsUntil(sb *Sandbox, until time.Time, limit int) ([]Step, err
 	return steps, err
 }
 
+// CommandStep returns the number of a command's first step after another, or nil.
+func (s *Store) CommandStep(sb *Sandbox, exec string, after int64) (*int64, error) {
+	return one(s.read, scalar[int64], `SELECT seq FROM steps
+		WHERE sandbox_id = $1 AND seq > $2 AND kind = 'exec' AND exec_id = $3 ORDER BY seq LIMIT 1`, sb.ID, after, exec)
+}
+
 // FillStep adds its detail to a step.
 func (s *Store) FillStep(sb *Sandbox, step *api.Step) error {
 	_, err := one(s.read, func(*struct{}) []any { return []any{document{&step.StepDetail}} },

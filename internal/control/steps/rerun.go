@@ -52,6 +52,7 @@ func (s *Service) keptBefore(step *api.Step) bool {
 }
 
 // around returns step seq, which is nil for 0, and the one that followed it, if any.
+// Where tool calls have no checkpoints, that is the next whole command.
 func (p *past) around(seq int64) (last, next *api.Step, err error) {
 	if seq != 0 {
 		last, err = p.step(seq)
@@ -59,7 +60,20 @@ func (p *past) around(seq int64) (last, next *api.Step, err error) {
 	if n := p.next(seq); err == nil && n != 0 {
 		next, err = p.step(n)
 	}
+	if isTool(next) && !isTool(last) && next.SnapshotID == "" {
+		next, err = p.commandAround(next)
+	}
 	return last, next, err
+}
+
+// commandAround returns the command that a tool call ran inside, or the call
+// itself if that has not ended.
+func (p *past) commandAround(tool *api.Step) (*api.Step, error) {
+	seq, err := p.store.CommandStep(p.sb, tool.ExecID, tool.Seq)
+	if seq == nil {
+		return tool, err
+	}
+	return p.step(*seq)
 }
 
 // Rerun forks a sandbox as it was after step seq, and runs the next step in the

@@ -70,6 +70,10 @@ func (p *past) view(row *store.Step) api.Step {
 	step := row.Step
 	step.DurationMS = millis(step.EndedAt.Sub(step.StartedAt))
 	step.ParentSeq, step.Abandoned = p.parent(step.Seq), p.kept.Has(step.Seq) && !p.onLine(step.Seq)
+	if isTool(&step) && p.sb.Spec.SnapshotPolicy == api.PolicyPerExec {
+		// At best it shares its command's, which would charge it with all that the command did.
+		step.BeforeSnapshotID, step.SnapshotID = "", ""
+	}
 	switch {
 	case step.SnapshotID == "":
 		step.Checkpoint = api.CheckpointNone
