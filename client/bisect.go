@@ -105,7 +105,7 @@ func (c *Client) Bisect(ctx context.Context, sandboxID string, opts BisectOption
 	}
 	result.FirstBad, result.LastGoodSeq, result.Check = *bad.blamed, good.seq, failures[bad.seq]
 	for _, step := range line {
-		if good.seq < step.Seq && step.Seq <= bad.seq {
+		if good.seq < step.Seq && step.Seq <= bad.seq && (step.Seq == bad.blamed.Seq || !traceless(&step)) {
 			result.Suspects = append(result.Suspects, step.Seq)
 		}
 	}

@@ -50,12 +50,17 @@ func newSearch(line []api.Step, good int64, diskOnly bool, check func(int64, boo
 		// Of steps that share a checkpoint, only the last is known to precede a failure.
 		// But a command that ends with a tool call says less than that call does.
 		p := &s.points[len(s.points)-1]
-		if sharing++; sharing != 2 || step.Kind == api.StepTool || p.blamed.ExecID != step.ExecID {
+		if sharing++; sharing == 1 || !traceless(step) && (sharing > 2 || step.Kind == api.StepTool || p.blamed.ExecID != step.ExecID) {
 			p.blamed = step
 		}
 		p.seq, p.diskOnly = step.Seq, diskOnly || step.Kind == api.StepTool
 	}
 	return s
+}
+
+// traceless reports whether a step is known to have changed nothing.
+func traceless(step *api.Step) bool {
+	return step.SnapshotID != "" && step.SnapshotID == step.BeforeSnapshotID
 }
 
 func (s *search) try(i int) (_ verdict, err error) {

@@ -361,6 +361,29 @@ func TestStepsSurviveACrash(t *testing.T) {
 	}
 }
 
+func TestCommandsThatOnlyReadKeepTheirPlace(t *testing.T) {
+	t.Parallel()
+	b := bootPerExec(t)
+	burst := func() {
+		for range 15 {
+			b.sh("true")
+		}
+	}
+	burst()
+	bad := b.step("echo >/bad")
+	burst()
+	b.rewind(bad.SnapshotID)
+	burst()
+	b.rewind(bad.SnapshotID)
+	for _, step := range b.stepList(api.StepsQuery{}) {
+		if step.Checkpoint != api.CheckpointStored || step.Seq <= bad.Seq && step.Abandoned || step.Seq > bad.Seq+15 && !step.Abandoned {
+			t.Errorf("step %d is %s, and abandoned is %v", step.Seq, step.Checkpoint, step.Abandoned)
+		}
+	}
+	burst()
+	equal(t, "the suspects", must(b.bisect(t.Context(), checking("test ! -e /bad")))(t).Suspects, []int64{bad.Seq})
+}
+
 func TestRerunPassesOverToolCallsWithoutCheckpoints(t *testing.T) {
 	t.Parallel()
 	b := bootPerExec(t)

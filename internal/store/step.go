@@ -28,7 +28,8 @@ func stepFields(s *api.Step) []any {
 	}
 }
 
-const selectSteps = "SELECT " + stepColumns + `, memory, size_bytes, pause_ms, cause FROM steps
+const selectSteps = "SELECT " + stepColumns + `,
+	COALESCE(memory, (SELECT TRUE FROM templates WHERE checkpoint = after_id LIMIT 1)), size_bytes, pause_ms, cause FROM steps
 	LEFT JOIN (SELECT id AS snapshot, memory, size_bytes, pause_ms FROM snapshots) s ON snapshot = after_id
 	LEFT JOIN (SELECT id AS command_id, cause FROM execs) e ON kind = 'exec' AND command_id = exec_id
 	WHERE sandbox_id = $1 `
@@ -72,16 +73,9 @@ func (s *Store) AddMoves(moves []Move) error {
 }
 
 func addStep(tx *session, org, sandbox string, step *api.Step) error {
-	held, err := one(tx, scalar[int64], "SELECT created_at FROM snapshots WHERE id = $1", step.SnapshotID)
+	held, err := heldAt(tx, sandbox, step)
 	if err != nil {
 		return err
-	}
-	if held == nil { // so no earlier step's checkpoint holds it, even one that was stored later
-		last, err := lastHeld(tx, sandbox)
-		if err != nil {
-			return err
-		}
-		held = new(max(step.EndedAt.UnixNano(), last+1))
 	}
 	// A command that a rewind cut short ends just after it, but belongs to the branch that it left.
 	if step.ExitCode < 0 {
@@ -92,6 +86,20 @@ func addStep(tx *session, org, sandbox string, step *api.Step) error {
 		}
 	}
 	return tx.exec(insertStep, append(stepFields(step), document{&step.StepDetail}, held, sandbox, org)...)
+}
+
+// heldAt returns the time from which the sandbox's checkpoints hold a step.
+func heldAt(tx *session, sandbox string, step *api.Step) (int64, error) {
+	// A step that left no trace shares the checkpoint before it, which a rewind may have come back to.
+	taken, err := one(tx, scalar[int64], `SELECT created_at FROM snapshots WHERE id = $2
+		AND NOT EXISTS (SELECT 1 FROM rewinds WHERE sandbox_id = $1 AND rewinds.created_at > snapshots.created_at)`, sandbox, step.SnapshotID)
+	if err != nil {
+		return 0, err
+	} else if taken != nil {
+		return *taken, nil
+	}
+	last, err := lastHeld(tx, sandbox)
+	return max(step.EndedAt.UnixNano(), last+1), err
 }
 
 func lastHeld(s *session, sandbox string) (int64, error) {

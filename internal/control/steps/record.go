@@ -110,6 +110,9 @@ func describe(s *node.Step) *api.Step {
 		step.Kind = api.StepTool
 	}
 	step.Command, step.ExecID, step.ExitCode, step.StartedAt, step.EndedAt = s.Command, s.Exec, s.ExitCode, s.Started, s.Ended
+	if s.Started.IsZero() { // it came with the checkpoint that the machine started from
+		step.StartedAt = s.Ended
+	}
 	step.CPUMS, step.PeakMemoryBytes, step.ProcessCount = millis(s.CPU), s.PeakMemory, s.ProcessCount
 	step.BeforeSnapshotID, step.SnapshotID = s.Before, s.After
 	room := maxArgvBytes

@@ -2,6 +2,7 @@ package steps
 
 import (
 	"cmp"
+	"strings"
 	"time"
 
 	"github.com/numinous-sandbox/numinous/api"
@@ -33,11 +34,11 @@ func (r *Recorder) recoverSandbox(sb *store.Sandbox) error {
 	for i, e := range execs {
 		step := blank(api.StepExec)
 		step.Command, step.ExecID, step.ExitCode, step.StartedAt, step.EndedAt = lineOf(&e.Exec), e.ID, e.ExitCode, e.StartedAt, e.EndedAt
-		// Commands get their checkpoints in order, each after it began.
+		// Commands get their checkpoints in order, each after it began. Not all get one.
 		snap, err := r.store.NextCommandSnapshot(sb, later(held, e.StartedAt))
 		if err != nil {
 			return err
-		} else if snap != nil {
+		} else if snap != nil && strings.HasPrefix(step.Command, snap.Command) {
 			step.BeforeSnapshotID, step.SnapshotID, held = snap.ParentID, snap.ID, snap.CreatedAt
 		}
 		moves[i] = store.Move{Sandbox: sb.ID, Step: step}
