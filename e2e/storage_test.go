@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -116,4 +117,39 @@ func TestDamageUnderARunningServer(t *testing.T) {
 	}
 	undo()
 	b.forkSnapshot(snap).expect("/bin/dd -c 'echo sound'", "sound")
+}
+
+func TestHostDiskFills(t *testing.T) {
+	t.Parallel()
+	blobs := t.TempDir()
+	succeed(t, syscall.Mount("none", blobs, "tmpfs", 0, "size=160m"))
+	t.Cleanup(func() { succeed(t, syscall.Unmount(blobs, syscall.MNT_DETACH)) })
+	s := ownServer(t, "--pool-size", "0", "--blobs", blobs)
+	request := api.CreateSandbox{Image: harness.Image, SnapshotPolicy: "off"}
+	b := create(t, s, request)
+	b.sh("echo before > /f")
+	before := b.snapshot()
+	filler := must(os.Create(filepath.Join(blobs, "filler")))(t)
+	defer filler.Close()
+	leave := func(free int64) {
+		var fs syscall.Statfs_t
+		succeed(t, errors.Join(filler.Truncate(0), syscall.Statfs(blobs, &fs)))
+		succeed(t, syscall.Fallocate(int(filler.Fd()), 0, 0, int64(fs.Bavail)*fs.Bsize-free))
+	}
+
+	leave(8 << 20)
+	refused(s.Client.Create(t.Context(), request))(t, api.ProviderCapacity)
+	b.sh("echo after > /f; dd if=/dev/urandom of=/dev/shm/big bs=1M count=40 2>/dev/null")
+	want := b.get("/dev/shm/big")
+
+	leave(24 << 20) // enough to begin a checkpoint, and not to finish it
+	refused(s.Client.Snapshot(t.Context(), b.ID, ""))(t, api.ProviderCapacity)
+	b.expect("cat /f", "after")
+	must(s.Admin("verify"))(t)
+
+	succeed(t, filler.Truncate(0))
+	fork := b.forkSnapshot(b.snapshot())
+	fork.expect("cat /f", "after")
+	equal(t, "its memory is whole", fork.get("/dev/shm/big") == want, true)
+	b.forkSnapshot(before).expect("cat /f", "before")
 }

@@ -66,7 +66,7 @@ func leave(t *testing.T, s *history.Store, org string, file, memory []byte) *his
 	return m.save()
 }
 
-func TestColdDataIsCompressed(t *testing.T) {
+func TestOnlyUnusedDataIsCompressed(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, dir)
 	saved := leave(t, s, "a", text(1, 4*mib), text(2, mib))
@@ -77,6 +77,13 @@ func TestColdDataIsCompressed(t *testing.T) {
 	release()
 	collect(t, s)
 	atMost(t, "5 MiB of text", used(t, dir), mib)
+	checkAll(t, s, mib)
+
+	defer s.Hold(saved)()
+	if stats := collect(t, s); stats.Warmed < 5*mib {
+		t.Errorf("a checkpoint that is used again stayed cold: %+v", stats)
+	}
+	atMost(t, "the same, warm", used(t, dir), 5*mib+mib/8)
 	checkAll(t, open(t, dir), mib)
 }
 

@@ -14,6 +14,9 @@ import (
 func (s *Store) Hold(m *Manifest) (release func()) {
 	m = new(*m)
 	s.Packs.Retain(m.Packs...)
+	if time.Since(m.Created) > s.CoolAfter {
+		defer s.schedule(m, 0) // it may be cold
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for s.running != nil && m.names(s.running.shut) {

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// coolLimit bounds the blocks of one org that a Trim cools, and so its time and memory.
-	coolLimit = 1 << 18
+	// moveLimit bounds the blocks that a Trim cools for one org or warms in one pack, and so its time and memory.
+	moveLimit = 1 << 18
 	// coolBatch is how many blocks move between syncs, which bounds the room that cooling takes.
 	coolBatch = 2048
 )
@@ -36,13 +36,13 @@ type cooler struct {
 // cool reports whether there is more to do. A full disk only puts that off.
 func (c *cooler) cool(ctx context.Context, plans []*Plan) (more bool, failed error) {
 	c.seen = map[uint32]place{}
-	todo, left := make([][]int64, len(plans)), coolLimit
+	todo, left := make([][]int64, len(plans)), moveLimit
 	for i, plan := range plans {
 		var err error
 		todo[i], err = c.survey(plan, left)
 		failed, left = errors.Join(failed, err), left-len(todo[i])
 	}
-	if left == coolLimit {
+	if left == moveLimit {
 		return false, failed
 	}
 	err := c.open(ctx)
@@ -147,7 +147,7 @@ func (c *cooler) move(p *opened, plan *Plan, batch []int64) error {
 		switch r := t.at(block); {
 		case t.matches(block, data):
 			r.setPlace(c.add(r.tag(), data, scratch))
-		case r.place() == 0 || !bytes.Equal(data, zeroBlock[:]): // else a copy of the store filled the hole
+		case r.place() == 0: // else the vault has it, and a copy of the store filled the hole
 			return damaged(p.id, fmt.Sprintf("wrong checksum at %d", block*BlockSize))
 		}
 	}

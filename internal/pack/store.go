@@ -96,12 +96,15 @@ func (s *Store) open(id ID, part Part, flag int) (*os.File, error) {
 }
 
 // openAll opens a pack's data and its map.
-func (s *Store) openAll(id ID) (*opened, error) {
+func (s *Store) openAll(id ID) (*opened, error) { return s.readWriter().pack(id) }
+
+// readWriter returns a Reader whose files can be written too, if the store's can.
+func (s *Store) readWriter() *Reader {
 	flag := os.O_RDWR
 	if s.readOnly {
 		flag = os.O_RDONLY
 	}
-	return NewRemoteReader(func(id ID, part Part) (*os.File, error) { return s.open(id, part, flag) }).pack(id)
+	return NewRemoteReader(func(id ID, part Part) (*os.File, error) { return s.open(id, part, flag) })
 }
 
 func (s *Store) header(id ID) (header, error) {

@@ -3,13 +3,12 @@ package pack
 import (
 	"context"
 	"errors"
-	"os"
 )
 
 // Need says how a block must be kept.
 type Need uint8
 
-// A Dead block is freed. A Cold one may move to a vault. A Hot one stays where it is.
+// A Dead block is freed. A Cold one may move to a vault. A Hot one stays in its pack, or returns to it.
 const (
 	Dead Need = iota
 	Cold
@@ -36,20 +35,29 @@ type Stats struct {
 	Freed      int64 // returned to the host, because nothing needs them
 	Cooled     int64 // moved from packs to vaults
 	Compressed int64 // that vaults grew by
+	Warmed     int64 // moved back
 }
 
-// Trim frees the dead blocks of packs, then cools the cold ones, then frees what
-// vaults no longer need. It returns the packs that have more to cool. Only cooling
+// Trim frees the dead blocks of packs, then moves the hot and cold ones, then frees
+// what vaults no longer need. It returns the packs that have more to move. Only moving
 // takes room, and a pack that fails does not stop the others. Calls must not overlap.
 func (s *Store) Trim(ctx context.Context, plans []*Plan) (stats Stats, unfinished []ID, failed error) {
 	byOrg := map[string][]*Plan{}
 	for _, plan := range plans {
-		if s.Retain(plan.Span); ctx.Err() == nil {
-			if err := s.free(plan, &stats); err != nil && s.Holders(plan.Span.ID) > 1 {
-				failed = errors.Join(failed, err)
-			} else if err == nil && plan.Org != "" {
-				byOrg[plan.Org] = append(byOrg[plan.Org], plan)
-			}
+		if s.Retain(plan.Span); ctx.Err() != nil {
+			continue
+		}
+		more, err := false, s.free(plan, &stats)
+		if err == nil {
+			more, err = s.warm(ctx, plan, &stats)
+		}
+		if more {
+			unfinished = append(unfinished, plan.Span.ID)
+		}
+		if err != nil && s.Holders(plan.Span.ID) > 1 { // else it has just been deleted
+			failed = errors.Join(failed, err)
+		} else if err == nil && plan.Org != "" {
+			byOrg[plan.Org] = append(byOrg[plan.Org], plan)
 		}
 	}
 	for org, plans := range byOrg {
@@ -155,29 +163,32 @@ func (s *Store) settle(p *opened, plan *Plan) error {
 // punchSize bounds how many blocks are looked at while a start may be waiting.
 const punchSize = 2048
 
-// punch frees blocks of a pack's data, in a way that Verify does not take for tampering.
+// punch frees blocks of a pack's data.
 func (s *Store) punch(p *opened, first, end int64, unwanted func(int64) bool) (freed int64, err error) {
 	err = eachStored(p.data, first, end, punchSize, func(first, end int64) error {
-		for range runs(first, end, unwanted) {
-			return s.alone(p.id, func(e *entry) error {
-				before, statErr := p.data.Stat()
-				n, err := punchAll(p.data, first, end, unwanted)
-				freed += n
-				if after, afterErr := p.data.Stat(); statErr == nil && afterErr == nil {
-					s.noteOwnChange(e, before, after)
-				}
-				return err
-			})
-		}
-		return nil
+		return s.change(p, func() error {
+			n, err := punchAll(p.data, first, end, unwanted)
+			freed += n
+			return err
+		})
 	})
 	return freed, err
 }
 
-func (s *Store) noteOwnChange(e *entry, before, after os.FileInfo) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if e.changed.Equal(before.ModTime()) {
-		e.changed = after.ModTime()
-	}
+// change lets f change a pack's data in a way that Verify does not take for tampering.
+func (s *Store) change(p *opened, f func() error) error {
+	return s.alone(p.id, func(e *entry) error {
+		before, err := p.data.Stat()
+		if err != nil {
+			return err
+		}
+		failed := f()
+		after, err := p.data.Stat()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if err == nil && e.changed.Equal(before.ModTime()) {
+			e.changed = after.ModTime()
+		}
+		return failed
+	})
 }

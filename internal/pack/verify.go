@@ -73,7 +73,7 @@ func (s *Store) verify(e *entry, sp Span) error {
 	return nil
 }
 
-// checkSettled compares blocks with their rows. Zeros may be a block that was freed or cooled.
+// checkSettled compares blocks with their rows. Zeros may be a block that was freed.
 func (p *opened) checkSettled(first, end int64) error {
 	buf := windows.Get().(*[Window]byte)
 	defer windows.Put(buf)
@@ -83,7 +83,7 @@ func (p *opened) checkSettled(first, end int64) error {
 			err = readFull(p.id, p.data, buf[:(end-first)*BlockSize], first*BlockSize)
 		}
 		for block := first; block < end && err == nil; block++ {
-			if b := buf[(block-first)*BlockSize:][:BlockSize]; !t.matches(block, b) && !bytes.Equal(b, zeroBlock[:]) {
+			if b := buf[(block-first)*BlockSize:][:BlockSize]; t.at(block).place() == 0 && !t.matches(block, b) && !bytes.Equal(b, zeroBlock[:]) {
 				err = damaged(p.id, fmt.Sprintf("wrong checksum at %d", block*BlockSize))
 			}
 		}
