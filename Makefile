@@ -1,5 +1,5 @@
 # Each target installs what it needs on Debian or Ubuntu, into .cache/ if it can.
-# Sandboxes need root, so test, demo and bench use sudo unless run as root.
+# Sandboxes need root, so test, soak, demo and bench use sudo unless run as root.
 
 SHELL := bash
 export GOTOOLCHAIN := go1.27.3
@@ -8,11 +8,12 @@ export PATH := $(CURDIR)/.cache/go/bin:$(PATH)
 
 AS_ROOT := $(CURDIR)/scripts/as-root.sh
 IMAGE := .cache/test-image.tar
+PROGRAMS := .cache/programs-image.tar
 LINTER := .cache/bin/golangci-lint
 PYTHON_TOOLS := .cache/python-tools
 STOCK := .cache/stock-$(shell awk '$$1 == "gvisor.dev/gvisor" { print $$2 }' go.mod)/runsc
 
-.PHONY: build test test-cgroup2 lint demo bench clean go
+.PHONY: build test soak test-cgroup2 lint demo bench clean go
 
 build: go
 	go build -o bin/ ./cmd/numinous ./cmd/numinousd ./cmd/numinous-runtime
@@ -23,15 +24,19 @@ build: go
 test: lint build $(IMAGE)
 	go test -exec $(AS_ROOT) -count=1 -p 2 -timeout 20m ./...
 
+# Real programs in forks, and many more crashes. For example: make soak SOAKFLAGS='-run Chromium'
+soak: build $(IMAGE) $(PROGRAMS)
+	go test -exec $(AS_ROOT) -tags soak -count=1 -p 1 -timeout 2h $(SOAKFLAGS) ./...
+
 # Runs the tests of limits in an emulated machine that has cgroup v2 alone.
 test-cgroup2: go $(IMAGE)
 	scripts/test-cgroup2.sh
 
 lint: $(LINTER) $(PYTHON_TOOLS)
-	$(LINTER) run
+	$(LINTER) run --build-tags soak
 	$(PYTHON_TOOLS)/bin/ruff check
 	$(PYTHON_TOOLS)/bin/ruff format --check
-	$(PYTHON_TOOLS)/bin/mypy --strict --cache-dir .cache/mypy bench examples
+	$(PYTHON_TOOLS)/bin/mypy --strict --cache-dir .cache/mypy bench examples e2e
 	GOOS=darwin go vet ./cmd/numinous
 	GOOS=windows go vet ./cmd/numinous
 
@@ -40,7 +45,7 @@ demo: build $(IMAGE)
 	$(AS_ROOT) .cache/bin/demo
 
 # For example: make bench BENCHFLAGS='-rows create,exec -samples 200'
-bench: build $(IMAGE) $(STOCK)
+bench: build $(IMAGE) $(PROGRAMS) $(STOCK)
 	go build -o .cache/bin/ ./bench
 	$(AS_ROOT) .cache/bin/bench -runsc $(STOCK) $(BENCHFLAGS)
 
@@ -52,6 +57,9 @@ go:
 
 $(IMAGE):
 	scripts/test-image.sh $@
+
+$(PROGRAMS):
+	scripts/programs-image.sh $@
 
 $(STOCK): | go
 	scripts/stock-runsc.sh $(@D)

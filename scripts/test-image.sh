@@ -1,12 +1,13 @@
 #!/bin/sh
 # Builds the root filesystem that the tests, the demo and the benchmark run, as
 # the tarball named by $1. It is the host's own Debian or Ubuntu release, fetched
-# from the host's own mirrors, so it needs no container registry.
+# from the host's own mirrors, so it needs no container registry. $2 lists more
+# packages, with commas between them.
 set -eu
 scripts=$(dirname "$0")
 
 out=$1
-packages=python3,python3-pip,python3-venv,git,curl,ca-certificates,procps,sudo,iproute2,sqlite3,attr
+packages=python3,python3-pip,python3-venv,git,curl,ca-certificates,procps,sudo,iproute2,sqlite3,attr${2:+,$2}
 
 "$scripts/need.sh" mmdebstrap mmdebstrap
 . /etc/os-release
