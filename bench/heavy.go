@@ -16,7 +16,7 @@ const heavyRest = 500 * time.Millisecond
 // runsc has no rewind. Its fork stands in, as if ending the old sandbox were free.
 var heavyRows = []row{
 	{title: "Checkpoint pause, heavy, 1 MiB changed", ours: "pause", stock: "pause", target: fasterBy(20)},
-	{title: "  the whole call (ours is durable)", ours: "call", stock: "call"},
+	{title: "  until it is stored (ours is durable)", ours: "call", stock: "call"},
 	{title: "Stored for that step", ours: "stored", stock: "stored", unit: mib, target: atMost(2.25, mib)},
 	{title: "Fork + first command, heavy, pool miss", ours: "fork", stock: "fork", target: fasterBy(8)},
 	{title: "  pool hit", ours: "fork" + hit, stock: "fork", optional: true},
@@ -25,29 +25,15 @@ var heavyRows = []row{
 	{title: "Checkpoint pause after rewriting all memory", ours: "rewritten", stock: "rewritten", target: atMostTimes(1)},
 }
 
-// order has the heavy program do something, and returns its answer.
-func order(ctx context.Context, sb sandbox, what string) (string, error) {
-	return sb.run(ctx, "sh", "-c", `echo "$0" >/heavy/order && cat /heavy/answer`, what)
-}
-
-// checkpointAfter takes a checkpoint once the heavy program has done something.
-func checkpointAfter(ctx context.Context, sb sandbox, what string) (checkpoint, error) {
-	if _, err := order(ctx, sb, what); err != nil {
-		return checkpoint{}, err
-	}
-	time.Sleep(refill)
-	return sb.checkpoint(ctx)
-}
-
 func measureHeavy(ctx context.Context, s system, n int) (results, error) {
-	sb, err := s.createWith(ctx, "python3", "-c", heavyProgram)
+	sb, err := s.createWith(ctx, serving(heavyProgram)...)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := sb.run(ctx, "timeout", "120", "sh", "-c", "until test -p /heavy/order; do sleep 0.1; done"); err != nil {
+	if err := awaitOrders(ctx, sb); err != nil {
 		return nil, err
 	}
-	if _, err := checkpointAfter(ctx, sb, "step"); err != nil { // The first stores everything.
+	if _, err := sb.checkpointAfter(ctx, ordering("step")...); err != nil { // The first stores everything.
 		return nil, err
 	}
 
@@ -83,7 +69,7 @@ type heavy struct {
 }
 
 func (h *heavy) step(ctx context.Context) (err error) {
-	if h.last, err = checkpointAfter(ctx, h.sandbox, "step"); err != nil {
+	if h.last, err = h.sandbox.checkpointAfter(ctx, ordering("step")...); err != nil {
 		return err
 	}
 	h.got.addTime("pause", h.last.pause)
@@ -94,7 +80,7 @@ func (h *heavy) step(ctx context.Context) (err error) {
 }
 
 func (h *heavy) rewrite(ctx context.Context) error {
-	c, err := checkpointAfter(ctx, h.sandbox, "rewrite")
+	c, err := h.sandbox.checkpointAfter(ctx, ordering("rewrite")...)
 	h.got.addTime("rewritten", c.pause)
 	return err
 }

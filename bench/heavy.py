@@ -1,7 +1,4 @@
-"""The heavy workload: 1 GiB resident and 30,000 written files.
-
-It takes one order at a time from a FIFO, and answers when it is done.
-"""
+"""The heavy workload: 1 GiB resident and 30,000 written files."""
 
 import array
 import mmap
@@ -41,12 +38,3 @@ for directory in range(300):
     for name in range(100):
         with open(f"/heavy/{directory}/{name}", "wb") as f:
             f.write(os.urandom(1024))
-
-os.mkfifo("/heavy/answer")
-os.mkfifo("/heavy/order")
-while True:
-    with open("/heavy/order") as orders:
-        order = {"step": step, "rewrite": rewrite, "digest": digest}[orders.read().strip()]
-    answer = order()
-    with open("/heavy/answer", "w") as answers:
-        print(answer, file=answers)

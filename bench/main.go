@@ -3,7 +3,8 @@
 // with "make bench".
 //
 // Both sides run the same code below, through the system interface. Ours is a
-// real numinousd, timed through its HTTP API.
+// real numinousd, timed through its HTTP API. The last groups hold it against
+// itself: history on against off, and a long history against a short one.
 package main
 
 import (
@@ -25,18 +26,40 @@ import (
 type group struct {
 	name    string
 	samples int // by default
-	measure func(context.Context, system, int) (results, error)
+	measure experiment
 	rows    []row
+	sides   sides
 }
+
+// An experiment returns what is judged, and what that is held against.
+type experiment func(ctx context.Context, ours *numinous, stock system, samples int) (judged, baseline results, err error)
+
+var againstStock = sides{"OURS", "STOCK"}
 
 // Memory goes first: pools that other groups leave behind would blur it.
 var groups = []group{
-	{"memory", 5, measureMemory, memoryRows},
-	{"create", 30, measureCreate, createRows},
-	{"exec", 200, measureExec, execRows},
-	{"forks", 5, measureForks, forksRows},
-	{"heavy", 8, measureHeavy, heavyRows},
-	{"files", 3, measureFiles, filesRows},
+	{"memory", 5, onBoth(measureMemory), memoryRows, againstStock},
+	{"create", 30, onBoth(measureCreate), createRows, againstStock},
+	{"exec", 200, onBoth(measureExec), execRows, againstStock},
+	{"forks", 5, onBoth(measureForks), forksRows, againstStock},
+	{"heavy", 8, onBoth(measureHeavy), heavyRows, againstStock},
+	{"files", 3, onBoth(measureFiles), filesRows, againstStock},
+	{"overhead", 10, measureOverhead, overheadRows, sides{"HISTORY ON", "OFF"}},
+	{"long", 50, measureLong, longRows, sides{"LATE", "EARLY"}},
+}
+
+// onBoth takes the same measure of our system and then of runsc.
+func onBoth(measure func(context.Context, system, int) (results, error)) experiment {
+	return func(ctx context.Context, ours *numinous, stock system, n int) (_, _ results, err error) {
+		var got [2]results
+		for i, s := range []system{ours, stock} {
+			got[i], err = measure(ctx, s, n)
+			if err := errors.Join(err, s.clear(ctx)); err != nil {
+				return nil, nil, fmt.Errorf("%v: %w", s, err)
+			}
+		}
+		return got[0], got[1], nil
+	}
 }
 
 func main() {
@@ -84,7 +107,7 @@ func run(ctx context.Context, runsc string, chosen []string, samples int) (err e
 	var table report
 	// What was measured before a failure or an interrupt is still worth reading.
 	defer func() {
-		fmt.Printf("\nLinux %s, %d cores\n\n", unix.ByteSliceToString(host.Release[:]), runtime.NumCPU())
+		fmt.Printf("\nLinux %s, %d cores\n", unix.ByteSliceToString(host.Release[:]), runtime.NumCPU())
 		err = errors.Join(err, table.print(os.Stdout))
 	}()
 	for _, g := range groups {
@@ -95,15 +118,12 @@ func run(ctx context.Context, runsc string, chosen []string, samples int) (err e
 		if samples > 0 {
 			n = samples
 		}
-		var got [2]results
-		for i, s := range []system{ours, stock} {
-			fmt.Fprintf(os.Stderr, "measuring %s: %v\n", g.name, s)
-			got[i], err = g.measure(ctx, s, n)
-			if err := errors.Join(err, s.clear(ctx)); err != nil {
-				return fmt.Errorf("%s: %v: %w", g.name, s, err)
-			}
+		fmt.Fprintln(os.Stderr, "measuring", g.name)
+		judged, baseline, err := g.measure(ctx, ours, stock, n)
+		if err := errors.Join(err, ours.clear(ctx)); err != nil {
+			return fmt.Errorf("%s: %w", g.name, err)
 		}
-		table.add(g.rows, got[0], got[1])
+		table.add(g.sides, g.rows, judged, baseline)
 	}
 	return nil
 }

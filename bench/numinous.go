@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/numinous-sandbox/numinous/api"
@@ -12,7 +13,8 @@ import (
 	"github.com/numinous-sandbox/numinous/e2e/harness"
 )
 
-// numinous is our side: a server with its default settings, but for admission.
+// numinous is our side: a server with its default settings, but for admission. So
+// its checkpoints are continuous.
 type numinous struct {
 	roster
 	server *harness.Server
@@ -44,20 +46,25 @@ func (n *numinous) create(ctx context.Context, cold bool) (sandbox, error) {
 		n.colds++
 		spec.MemGiB = 4 + float64(n.colds)/64
 	}
-	sb, err := n.server.Client.Create(ctx, spec)
+	return n.createAs(ctx, spec)
+}
+
+func (n *numinous) createAs(ctx context.Context, spec api.CreateSandbox) (*numinousSandbox, error) {
+	created, err := n.server.Client.Create(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
-	return n.enrol(&numinousSandbox{n.server.Client, *sb}), nil
+	sb := &numinousSandbox{client: n.server.Client, Sandbox: *created}
+	n.enrol(sb)
+	return sb, nil
 }
 
 func (n *numinous) createWith(ctx context.Context, argv ...string) (sandbox, error) {
-	sb, err := n.server.Client.Create(ctx, n.spec)
-	if err != nil {
-		return nil, err
+	sb, err := n.createAs(ctx, n.spec)
+	if err == nil {
+		_, err = sb.client.Start(ctx, sb.ID, api.RunCommand{Argv: argv})
 	}
-	_, err = n.server.Client.Start(ctx, sb.ID, api.RunCommand{Argv: argv})
-	return n.enrol(&numinousSandbox{n.server.Client, *sb}), err
+	return sb, err
 }
 
 func (n *numinous) fork(ctx context.Context, from checkpoint, count int) (forks []sandbox, err error) {
@@ -66,7 +73,7 @@ func (n *numinous) fork(ctx context.Context, from checkpoint, count int) (forks 
 		return nil, err
 	}
 	for _, child := range forked.Children {
-		forks = append(forks, n.enrol(&numinousSandbox{n.server.Client, child}))
+		forks = append(forks, n.enrol(&numinousSandbox{client: n.server.Client, Sandbox: child}))
 	}
 	if len(forks) != count {
 		return nil, fmt.Errorf("got %d forks, want %d", len(forks), count)
@@ -77,6 +84,7 @@ func (n *numinous) fork(ctx context.Context, from checkpoint, count int) (forks 
 type numinousSandbox struct {
 	client *client.Client
 	api.Sandbox
+	lastExec string
 }
 
 func (s *numinousSandbox) pooled() bool { return s.Start == api.Pooled }
@@ -86,8 +94,9 @@ func (s *numinousSandbox) run(ctx context.Context, argv ...string) (string, erro
 	if err != nil {
 		return "", err
 	}
+	s.lastExec = result.ID
 	if result.ExitCode != 0 {
-		return "", fmt.Errorf("%.60q: exit code %d: %s", argv, result.ExitCode, result.Stderr)
+		return "", fmt.Errorf("%.60q: exit code %d: %s%s", argv, result.ExitCode, result.Stdout, result.Stderr)
 	}
 	return result.Stdout, nil
 }
@@ -98,11 +107,64 @@ func (s *numinousSandbox) checkpoint(ctx context.Context) (checkpoint, error) {
 	if err != nil {
 		return checkpoint{}, err
 	}
-	if !snap.Memory {
-		return checkpoint{}, fmt.Errorf("the snapshot has no memory: %s", snap.NoMemoryReason)
+	return combine(time.Since(start), *snap)
+}
+
+// checkpointAfter asks for nothing: it finds those that the server took unasked.
+func (s *numinousSandbox) checkpointAfter(ctx context.Context, argv ...string) (checkpoint, error) {
+	time.Sleep(refill)
+	earlier, err := s.upToLastStep(ctx, "")
+	if err != nil {
+		return checkpoint{}, err
 	}
-	pause := time.Duration(snap.PauseMS * float64(time.Millisecond))
-	return checkpoint{ref: snap.ID, pause: pause, call: time.Since(start), stored: snap.SizeBytes}, nil
+	if _, err := s.run(ctx, argv...); err != nil {
+		return checkpoint{}, err
+	}
+	start := time.Now()
+	taken, err := s.upToLastStep(ctx, earlier[len(earlier)-1].ID)
+	if err != nil {
+		return checkpoint{}, err
+	}
+	return combine(time.Since(start), taken...)
+}
+
+// upToLastStep waits until the last command's checkpoint is durable, and returns
+// the recent ones that follow the given one and lead up to it.
+func (s *numinousSandbox) upToLastStep(ctx context.Context, after string) ([]api.Snapshot, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	for ; ; time.Sleep(10 * time.Millisecond) {
+		steps, err := s.client.Steps(ctx, s.ID, api.StepsQuery{Limit: 1})
+		if err != nil {
+			return nil, fmt.Errorf("wait for a command's checkpoint: %w", err)
+		}
+		if len(steps.Items) == 0 || steps.Items[0].ExecID != s.lastExec || steps.Items[0].Kind != api.StepExec {
+			continue
+		}
+		all, err := s.client.Snapshots(ctx, s.ID, api.LimitQuery{Limit: 32})
+		if err != nil {
+			return nil, err
+		}
+		index := func(id string) int { return slices.IndexFunc(all, func(s api.Snapshot) bool { return s.ID == id }) }
+		from, to := index(after)+1, index(steps.Items[0].SnapshotID)+1
+		if from >= to {
+			return nil, fmt.Errorf("step %d has no checkpoint of its own", steps.Items[0].Seq)
+		}
+		return all[from:to], nil
+	}
+}
+
+// combine counts consecutive checkpoints as one, with the longest pause and all the bytes.
+func combine(call time.Duration, snaps ...api.Snapshot) (checkpoint, error) {
+	c := checkpoint{call: call}
+	for _, snap := range snaps {
+		if !snap.Memory {
+			return c, fmt.Errorf("the snapshot has no memory: %s", snap.NoMemoryReason)
+		}
+		c.ref, c.stored = snap.ID, c.stored+snap.SizeBytes
+		c.pause = max(c.pause, time.Duration(snap.PauseMS*float64(time.Millisecond)))
+	}
+	return c, nil
 }
 
 func (s *numinousSandbox) rewind(ctx context.Context, to checkpoint) error {

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -176,6 +177,14 @@ func (s *runscSandbox) run(ctx context.Context, argv ...string) (string, error) 
 		return "", err
 	}
 	return s.runsc.call(append([]string{"exec", s.id}, argv...)...)
+}
+
+func (s *runscSandbox) checkpointAfter(ctx context.Context, argv ...string) (checkpoint, error) {
+	if _, err := s.run(ctx, argv...); err != nil {
+		return checkpoint{}, err
+	}
+	time.Sleep(refill)
+	return s.checkpoint(ctx)
 }
 
 func (s *runscSandbox) checkpoint(context.Context) (checkpoint, error) {

@@ -84,7 +84,11 @@ func forkOne(ctx context.Context, s system, from checkpoint) (sandbox, error) {
 	return forks[0], nil
 }
 
-var execRows = []row{{title: "Run true", ours: "true", stock: "true", target: fasterBy(2)}}
+// A command waits for the capture of the last one's checkpoint, unless there was time for that between them.
+var execRows = []row{
+	{title: "Run true, 50 ms after the last command", ours: "rested", stock: "rested", target: fasterBy(2)},
+	{title: "Run true, back to back", ours: "true", stock: "true", target: fasterBy(2)},
+}
 
 func measureExec(ctx context.Context, s system, n int) (results, error) {
 	sb, err := s.create(ctx, false)
@@ -96,6 +100,12 @@ func measureExec(ctx context.Context, s system, n int) (results, error) {
 	}
 	time.Sleep(refill)
 	got := results{}
+	for range n {
+		time.Sleep(50 * time.Millisecond)
+		if err := got.command(ctx, "rested", sb, "true"); err != nil {
+			return nil, err
+		}
+	}
 	for range n {
 		if err := got.command(ctx, "true", sb, "true"); err != nil {
 			return nil, err

@@ -31,6 +31,8 @@ type sandbox interface {
 	run(ctx context.Context, argv ...string) (string, error)
 	// checkpoint may discard the sandbox's previous checkpoint.
 	checkpoint(ctx context.Context) (checkpoint, error)
+	// checkpointAfter runs a command, and returns the checkpoint that holds its changes.
+	checkpointAfter(ctx context.Context, argv ...string) (checkpoint, error)
 	// pooled reports whether the sandbox was waiting before it was asked for.
 	pooled() bool
 	destroy(ctx context.Context) error
