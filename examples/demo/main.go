@@ -1,6 +1,7 @@
 // Demo shows the core loop on a server of its own: it packs a warm template,
-// breaks a running program and its files, rewinds it, forks it ten ways, and
-// exports from a fork that has been destroyed. Run it with "make demo".
+// breaks a running program and its files, reads its steps, rewinds it to a
+// checkpoint that nobody asked for, forks it ten ways, and exports from a fork
+// that has been destroyed. Run it with "make demo".
 package main
 
 import (

@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"path"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -36,7 +37,7 @@ type tour struct {
 	client   *client.Client
 	template *api.Template
 	sandbox  *api.Sandbox
-	snapshot *api.Snapshot
+	good     api.Step // the last before the accident
 	forks    []api.Sandbox
 }
 
@@ -52,9 +53,10 @@ func (t *tour) steps() []step {
 		{"Pack a template with a running counter", t.pack},
 		{"Boot a sandbox from it", t.boot},
 		{"Add 100 to the counter", t.add},
-		{"Take a snapshot", t.takeSnapshot},
 		{"Kill the counter, delete its files and Python", t.wreck},
-		{"Rewind to the snapshot", t.rewind},
+		{"List the steps, each with its own checkpoint", t.listSteps},
+		{"Read the log from before, without booting", t.readBack},
+		{"Rewind to before the accident", t.rewind},
 		{"Ask the counter again", t.check},
 		{"Fork it ten ways", t.fork},
 		{"Add a different number in each fork", t.diverge},
@@ -98,21 +100,46 @@ func (t *tour) add(ctx context.Context) (string, error) {
 	return "it was running already, and holds 100 in memory", t.expect(ctx, t.sandbox.ID, "curl -sX POST 127.0.0.1:8000/100", "100")
 }
 
-func (t *tour) takeSnapshot(ctx context.Context) (_ string, err error) {
-	if t.snapshot, err = t.client.Snapshot(ctx, t.sandbox.ID, "before the accident"); err != nil {
-		return "", err
-	}
-	return fmt.Sprintf("paused for %.1f ms, stored %d KiB", t.snapshot.PauseMS, t.snapshot.SizeBytes>>10), nil
-}
-
 func (t *tour) wreck(ctx context.Context) (string, error) {
 	const accident = `kill -9 $(cat /srv/counter/pid) && rm -r /srv/counter /usr/bin/python3* &&
 		{ curl -s 127.0.0.1:8000 || echo gone; }`
 	return "nothing answers", t.expect(ctx, t.sandbox.ID, accident, "gone")
 }
 
+func (t *tour) listSteps(ctx context.Context) (string, error) {
+	steps, err := t.client.Steps(ctx, t.sandbox.ID, api.StepsQuery{Full: true})
+	if err != nil {
+		return "", err
+	}
+	commands := slices.DeleteFunc(steps.Items, func(s api.Step) bool { return s.Kind != api.StepExec })
+	if len(commands) != 2 {
+		return "", fmt.Errorf("got %d commands, want 2", len(commands))
+	}
+	t.good = commands[0]
+	found := "nobody asked for them"
+	for _, s := range commands {
+		if s.Checkpoint != api.CheckpointStored || s.Files == nil {
+			return "", fmt.Errorf("step %d has no checkpoint", s.Seq)
+		}
+		found += fmt.Sprintf("\n    %d  %-36.36s  exit %d, files +%d ~%d -%d, %s",
+			s.Seq, s.Command, s.ExitCode, s.Files.Added, s.Files.Modified, s.Files.Deleted, s.SnapshotID)
+	}
+	return found, nil
+}
+
+func (t *tour) readBack(ctx context.Context) (string, error) {
+	log, err := t.client.SnapshotFile(ctx, t.good.SnapshotID, api.SnapshotFileQuery{Path: "/srv/counter/log"})
+	if err != nil {
+		return "", err
+	}
+	if want := "+100\n"; string(log.ContentB64) != want {
+		return "", fmt.Errorf("the log holds %q, want %q", log.ContentB64, want)
+	}
+	return fmt.Sprintf("%q after step %d", log.ContentB64, t.good.Seq), nil
+}
+
 func (t *tour) rewind(ctx context.Context) (string, error) {
-	_, err := t.client.Rewind(ctx, t.sandbox.ID, t.snapshot.ID)
+	_, err := t.client.Rewind(ctx, t.sandbox.ID, t.good.SnapshotID)
 	return "same sandbox, same id", err
 }
 
