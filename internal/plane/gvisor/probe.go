@@ -25,7 +25,11 @@ func Probe(ctx context.Context, runtime, agent string) (tracks bool, err error) 
 	if err != nil {
 		return false, err
 	}
-	p, err := Open(Config{Runtime: runtime, Guest: agent, History: &history.Store{Packs: packs}, Name: "probe-" + rand.Text()})
+	store, err := history.Open(filepath.Join(dir, "checkpoints"), packs)
+	if err != nil {
+		return false, err
+	}
+	p, err := Open(Config{Runtime: runtime, Guest: agent, History: store, Name: "probe-" + rand.Text()})
 	if err != nil {
 		return false, err
 	}

@@ -3,7 +3,6 @@ package sentry
 import (
 	"encoding/binary"
 	"errors"
-	"io"
 
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/abi/linux"
@@ -105,8 +104,8 @@ func (c *channel) accept(ctx context.Context, dst usermem.IOSequence) (int64, er
 	_, socket, err := ipc.TryRead(int(c.socket), make([]byte, 1))
 	if err != nil {
 		return 0, wouldBlock(err)
-	} else if socket < 0 {
-		return 0, io.EOF
+	} else if socket < 0 { // the server has died, which must not end the agent
+		return 0, linuxerr.ErrWouldBlock
 	}
 	task := kernel.TaskFromContext(ctx)
 	stream, err := newChannel(ctx, task.Kernel().VFS(), int32(socket))
