@@ -62,7 +62,9 @@ func TestEachLayerIsPulledAndStoredOnce(t *testing.T) {
 	var racers sync.WaitGroup
 	for i := range got {
 		racers.Go(func() {
-			got[i], errs[i] = s.Client.Create(t.Context(), api.CreateSandbox{Image: names[i%images], VCPU: 1, MemGiB: 0.25})
+			got[i], errs[i] = s.Client.Create(t.Context(), api.CreateSandbox{
+				Image: names[i%images], VCPU: 1, MemGiB: 0.25, SnapshotPolicy: api.PolicyOff, // so that only layers are stored
+			})
 		})
 	}
 	racers.Wait()

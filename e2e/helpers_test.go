@@ -193,6 +193,36 @@ func (b box) eventKinds() (kinds []string) {
 	return kinds
 }
 
+// event returns the details of the newest event of a kind, once there are n.
+func (b box) event(kind string, n int) (detail map[string]any) {
+	b.t.Helper()
+	eventually(b.t, "there is an event "+kind, func() bool {
+		found := 0
+		for _, e := range must(b.c.Events(b.t.Context(), b.ID))(b.t) {
+			if e.Kind == kind {
+				found, detail = found+1, e.Detail
+			} else if e.Kind == "failed" {
+				b.t.Fatalf("%s failed: %v", b.ID, e.Detail)
+			}
+		}
+		return found >= n
+	})
+	return detail
+}
+
+func (b box) listed() []api.Snapshot {
+	b.t.Helper()
+	return must(b.c.Snapshots(b.t.Context(), b.ID, api.LimitQuery{Limit: 10000}))(b.t)
+}
+
+func (b box) listedIDs() (ids []string) {
+	b.t.Helper()
+	for _, snap := range b.listed() {
+		ids = append(ids, snap.ID)
+	}
+	return ids
+}
+
 // export returns the members of an export of a path.
 func (b box) export(path string) map[string]member {
 	b.t.Helper()

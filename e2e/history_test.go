@@ -133,7 +133,7 @@ func TestForksAreTheirOwnMachines(t *testing.T) {
 
 func TestRewindKeepsBranchesAndStaysInItsLineage(t *testing.T) {
 	t.Parallel()
-	b := boot(t)
+	b := create(t, shared, api.CreateSandbox{TemplateID: base, SnapshotPolicy: api.PolicyManual})
 	mark := func(b box, name string) string {
 		b.put("/mark", name)
 		return b.snapshot()
@@ -162,7 +162,7 @@ func TestRewindKeepsBranchesAndStaysInItsLineage(t *testing.T) {
 func TestSuspendedSandbox(t *testing.T) {
 	t.Parallel()
 	s := ownServer(t, "--pool-size", "0", "--parked", "0")
-	b := create(t, s, api.CreateSandbox{Image: harness.Image})
+	b := create(t, s, api.CreateSandbox{Image: harness.Image, SnapshotPolicy: api.PolicyManual})
 	pid := b.sh("sleep 1000 & echo $!")
 	machine := descendants(t, s)
 	if len(machine) == 0 {
@@ -171,8 +171,6 @@ func TestSuspendedSandbox(t *testing.T) {
 	b.suspend()
 	b.suspend()
 	eventually(t, "its processes are gone", func() bool { return gone(t, machine) && len(descendants(t, s)) == 0 })
-	refused(b.c.Run(t.Context(), b.ID, api.RunCommand{Command: "true"}))(t, api.WrongState)
-	refused(b.c.Download(t.Context(), b.ID, api.FileQuery{Path: "/etc/passwd"}))(t, api.WrongState)
 
 	for range 2 {
 		b.fork(1)[0].sh("kill -0 " + pid)

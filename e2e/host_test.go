@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/numinous-sandbox/numinous/e2e/harness"
@@ -79,4 +80,41 @@ func peakMiB(t *testing.T, s *harness.Server) (kiB int) {
 	_, peak, _ := strings.Cut(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", s.PID())))(t)), "VmHWM:")
 	must(fmt.Sscan(peak, &kiB))(t)
 	return kiB >> 10
+}
+
+// kill ends processes of a server that the test started.
+func kill(machines map[int]process) {
+	for pid := range machines {
+		_ = syscall.Kill(pid, syscall.SIGKILL) // it may have gone with its parent
+	}
+}
+
+// reboot leaves of a server what a power cut would, and starts it again.
+func reboot(t *testing.T, s *harness.Server, meanwhile ...func()) {
+	t.Helper()
+	machines := descendants(t, s)
+	succeed(t, s.Kill())
+	kill(machines)
+	eventually(t, "the machines are gone", func() bool { return gone(t, machines) })
+	for _, f := range meanwhile {
+		f()
+	}
+	succeed(t, s.Restart())
+}
+
+// limitMachines lowers the host's limit on the memory of a server's machines.
+func limitMachines(t *testing.T, s *harness.Server, bytes int) {
+	t.Helper()
+	own := string(must(os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", s.PID())))(t))
+	for pid := range descendants(t, s) {
+		groups, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid)) // it may have ended
+		for line := range strings.Lines(string(groups)) {
+			fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
+			name := map[string]string{"memory": "memory.limit_in_bytes", "": "memory.max"}[fields[1]]
+			path := filepath.Join("/sys/fs/cgroup", fields[1], fields[2], name)
+			if _, err := os.Stat(path); err == nil && name != "" && !strings.Contains(own, line) {
+				succeed(t, os.WriteFile(path, []byte(strconv.Itoa(bytes)), 0))
+			}
+		}
+	}
 }

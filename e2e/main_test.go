@@ -83,7 +83,7 @@ func startServer(t *testing.T, opts harness.Options) *harness.Server {
 // imports in a moment.
 var smallRoot = sync.OnceValues(func() ([]byte, error) {
 	keep := regexp.MustCompile(`^(\./)?(bin|lib|lib64|tmp/|root/|etc/(passwd|group)` +
-		`|usr/bin/(sh|dash|bash|cat|id|stat|sleep|dd|getfattr)` +
+		`|usr/bin/(sh|dash|bash|cat|id|stat|sleep|dd|getfattr|unshare)` +
 		`|usr/lib(64|/[^/]+)?/(ld-linux.*|lib(c|selinux|pcre2-8|attr|tinfo)\.so.*))$`)
 	path, err := harness.ImageTar()
 	if err != nil {

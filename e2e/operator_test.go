@@ -37,7 +37,7 @@ func TestDatabaseAndBlobsElsewhere(t *testing.T) {
 	succeed(t, s.Stop())
 	succeed(t, s.Restart())
 	b.expect("cat /kept", "yes")
-	equal(t, "the data directory", stored(t, s, "."), []string{"layout.json", "numinous.lock", "output"})
+	equal(t, "the data directory", stored(t, s, "."), []string{"layout.json", "machines", "numinous.lock", "output"})
 
 	must(s.Admin("purge", "--yes"))(t)
 	equal(t, "left elsewhere", must(filepath.Glob(elsewhere+"/*"))(t), []string{blobs})
@@ -81,4 +81,15 @@ func TestOperatorCommands(t *testing.T) {
 	must(s.Admin("purge", "--yes"))(t)
 	_, err := os.Stat(s.DataDir)
 	equal(t, "directory and machines gone", []bool{os.IsNotExist(err), gone(t, machines)}, []bool{true, true})
+}
+
+func TestPurgeEndsMachinesThatOutlivedTheirServer(t *testing.T) {
+	t.Parallel()
+	s := ownServer(t)
+	must(s.Client.Create(t.Context(), api.CreateSandbox{Image: harness.Image}))(t)
+	machines := descendants(t, s)
+	succeed(t, s.Kill())
+	equal(t, "machines gone with the server", gone(t, machines), false)
+	must(s.Admin("purge", "--yes"))(t)
+	equal(t, "machines gone after the purge", gone(t, machines), true)
 }

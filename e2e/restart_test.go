@@ -50,12 +50,12 @@ func TestGracefulRestart(t *testing.T) {
 func TestKillNine(t *testing.T) {
 	t.Parallel()
 	s := ownServer(t)
-	req := api.CreateSandbox{Image: harness.Image}
-	lost, suspended := create(t, s, req), create(t, s, req)
-	pid := lost.sh("echo saved >/state; sleep 1000 & echo $!")
-	snap := lost.snapshot()
-	lost.put("/state", "unsaved")
-	e := lost.start("echo begun; sleep 1000")
+	req := api.CreateSandbox{Image: harness.Image, SnapshotPolicy: api.PolicyManual} // so that only a salvage keeps it
+	running, suspended := create(t, s, req), create(t, s, req)
+	pid := running.sh("echo saved >/state; sleep 1000 & echo $!")
+	snap := running.snapshot()
+	running.put("/state", "unsaved")
+	e := running.start("echo begun; until [ -e /go ]; do sleep 0.05; done; echo ended")
 	eventually(t, "the command has begun", func() bool { return must(s.Client.Exec(t.Context(), e.ID))(t).Stdout != "" })
 	suspended.put("/state", "suspended")
 	suspended.suspend()
@@ -73,11 +73,19 @@ func TestKillNine(t *testing.T) {
 	for _, name := range strays {
 		equal(t, name+" is left", slices.Contains(stored(t, s, filepath.Dir(name)), filepath.Base(name)), false)
 	}
-	equal(t, "the sandbox", []any{lost.now().State, lost.now().Cause}, []any{api.Failed, api.ProviderInfra})
-	e = must(s.Client.Exec(t.Context(), e.ID))(t)
-	equal(t, "its command", []any{e.Status, e.Cause, e.Stdout}, []any{api.ExecError, api.ProviderInfra, "begun\n"})
-	lost.forkSnapshot(snap).expect("kill -0 "+pid+" && cat /state", "saved")
-	equal(t, "its export", lost.export("/state")["state"].Content, "saved\n")
+	equal(t, "states", []api.State{running.now().State, suspended.now().State}, []api.State{api.Running, api.Suspended})
+	equal(t, "events", running.eventKinds(), []string{"created", "started", "snapshot", "suspended", "resumed"})
+	running.expect("kill -0 "+pid+" && cat /state", "unsaved")
+
+	// And again, from a machine that was itself salvaged.
+	running.put("/state", "later")
+	succeed(t, s.Kill())
+	succeed(t, s.Restart())
+	running.put("/go", "")
+	e = running.finish(e)
+	equal(t, "its command", []any{e.Status, e.ExitCode, e.Stdout}, []any{api.ExecDone, 0, "begun\nended\n"})
+	running.expect("kill -0 "+pid+" && cat /state", "later")
+	running.forkSnapshot(snap).expect("kill -0 "+pid+" && cat /state", "saved")
 	suspended.resume()
 	suspended.expect("cat /state", "suspended")
 }
@@ -126,16 +134,17 @@ func TestKillNineAmidOperations(t *testing.T) {
 			child.expect("cat /mark", b.ID)
 			child.destroy()
 		}
+		b.expect("cat /mark", b.ID)
 	}
 	var named []string
 	for _, sb := range must(c.Sandboxes(t.Context(), api.SandboxQuery{}))(t).Items {
-		equal(t, sb.ID+" has ended", sb.State.Ended(), true)
+		must(c.Destroy(t.Context(), sb.ID))(t)
 		for _, snap := range must(c.Snapshots(t.Context(), sb.ID, api.LimitQuery{}))(t) {
 			named = append(named, snap.ID)
 		}
 	}
 	slices.Sort(named)
-	equal(t, "checkpoints", stored(t, s, "checkpoints"), named)
+	eventually(t, "only snapshots are stored", func() bool { return slices.Equal(stored(t, s, "checkpoints"), named) })
 }
 
 func TestDamagedCheckpointIsRefused(t *testing.T) {
@@ -157,6 +166,7 @@ func TestDamagedCheckpointIsRefused(t *testing.T) {
 	}
 	succeed(t, s.Restart())
 
+	equal(t, "verified", must(b.c.VerifySnapshots(t.Context(), b.ID, api.LimitQuery{}))(t)[0].DurableVerified, new(false))
 	res := call(t, s, s.Key, "POST /v1/snapshots/"+snap+"/fork", "")
 	if res.cause(t) != api.ProviderInfra || !strings.Contains(string(res.body), "damaged") {
 		t.Errorf("got %d %s, want a refusal that names the damage", res.status, res.body)

@@ -56,15 +56,16 @@ func TestEveryRouteNeedsAKey(t *testing.T) {
 func TestAnotherOrgSeesNothing(t *testing.T) {
 	t.Parallel()
 	b := create(t, shared, api.CreateSandbox{TemplateID: base, LaunchToken: "mine"})
+	b.sh("true") // so that it has a step
 	e, snap := b.start("sleep 1000"), b.snapshot()
 	const registry = "registry.test"
 	must(b.c.LoginRegistry(t.Context(), registry, api.RegistryLogin{Username: "u", Password: "p"}))(t)
 	ids := strings.NewReplacer(
 		"sandboxes/{id}", "sandboxes/"+b.ID, "snapshots/{id}", "snapshots/"+snap, "templates/{id}", "templates/"+b.TemplateID,
-		"execs/{id}", "execs/"+e.ID, "{exec_id}", e.ID, "{host}", registry,
+		"execs/{id}", "execs/"+e.ID, "{exec_id}", e.ID, "{host}", registry, "{seq}", "1",
 		"exports/{id}", "exports/"+must(b.c.CreateExport(t.Context(), b.ID, api.CreateExport{Path: "/etc/passwd"}))(t).ID,
 	)
-	queries := map[string]string{"path": "/etc/passwd", "name": harness.Image}
+	queries := map[string]string{"path": "/etc/passwd", "name": harness.Image, "against": b.ID}
 	// A route that needs a body and has none here gets a 422, and so fails the test.
 	bodies := map[string]string{
 		"create-sandbox": fmt.Sprintf(`{"template_id": %q, "launch_token": "mine"}`, b.TemplateID),
@@ -88,6 +89,8 @@ func TestAnotherOrgSeesNothing(t *testing.T) {
 		}
 		switch {
 		case slices.Contains(adding, op.OperationID):
+		case op.OperationID == "get-activity":
+			equal(t, route, must(other.Activity(t.Context(), b.ID))(t), []api.Activity{})
 		case strings.Contains(route, "{"):
 			t.Errorf("%s takes an id that this test does not know", op.route)
 		case route == op.route && strings.HasPrefix(route, "GET "):
@@ -135,7 +138,7 @@ func TestPublishedClientDefaults(t *testing.T) {
 func TestBadRequestsLeaveNothing(t *testing.T) {
 	t.Parallel()
 	s := ownServer(t)
-	b := create(t, s, api.CreateSandbox{Image: harness.Image})
+	b := create(t, s, api.CreateSandbox{Image: harness.Image, SnapshotPolicy: api.PolicyManual})
 	packs := stored(t, s, "packs")
 	at := "/v1/sandboxes/" + b.ID
 	with := func(fields string) string { return `{"image": "test", ` + fields + `}` }
@@ -167,7 +170,11 @@ func TestBadRequestsLeaveNothing(t *testing.T) {
 		{"", with(`"gpu": 1`), api.Unsupported},
 		{"", with(`"plane": "firecracker"`), api.Unsupported},
 		{"", with(`"run_mode": "docker"`), api.Unsupported},
-		{"", with(`"snapshot_policy": "continuous"`), api.Unsupported},
+		{"", with(`"snapshot_policy": "sometimes"`), api.Validation},
+		{"", with(`"snapshot_retention": -1`), api.Validation},
+		{"", with(`"snapshot_ttl_seconds": 1e18`), api.Validation},
+		{"", with(`"retention": "1d"`), api.Validation},
+		{"", with(`"auto_suspend_idle_seconds": -1`), api.Validation},
 		{"", with(`"network": {"egress": "allowlist"}`), api.Unsupported},
 		{"", with(`"volumes": [{"volume_id": "v", "mount_path": "/v"}]`), api.Unsupported},
 		{"POST /v1/templates", `{"name": "t", "source": {"type": "dockerfile", "dockerfile": "FROM test"}}`, api.Unsupported},
@@ -180,6 +187,9 @@ func TestBadRequestsLeaveNothing(t *testing.T) {
 		{"POST " + at + "/export", `{"path": "/etc", "to": "s3://bucket"}`, api.Unsupported},
 		{"PUT " + at + "/files", `{"path": "/f", "content_b64": "!"}`, api.Validation},
 		{"PATCH " + at + "/labels", `{"labels": {"fine": "1", "a:b": "c"}}`, api.Validation},
+		{"PATCH " + at + "/snapshot-policy", `{"memory_ttl_seconds": -1}`, api.Validation},
+		{"POST /v1/snapshots/snap_unknown/pin", `{}`, api.NotFound},
+		{"POST /v1/sandboxes/activity", `{"ids": "all"}`, api.Validation},
 		{"GET /v1/sandboxes?label=nocolon", ``, api.Validation},
 		{"GET /v1/sandboxes?limit=201", ``, api.Validation},
 		{"GET /v1/sandboxes?lable=a:b", ``, api.Validation},

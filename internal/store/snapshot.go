@@ -77,9 +77,12 @@ func nextPlace(tx *session, org string, snap *api.Snapshot) (place, error) {
 }
 
 // RelabelSnapshot stores a snapshot's kind and label.
-func (s *Store) RelabelSnapshot(snap *api.Snapshot) error {
+func (s *Store) RelabelSnapshot(snap *api.Snapshot, event api.Event) error {
 	return s.write(func(tx *session) error {
-		return tx.exec("UPDATE snapshots SET kind = $2, label = $3 WHERE id = $1", snap.ID, snap.Kind, snap.Label)
+		if err := tx.exec("UPDATE snapshots SET kind = $2, label = $3 WHERE id = $1", snap.ID, snap.Kind, snap.Label); err != nil {
+			return err
+		}
+		return addEvent(tx, snap.SandboxID, event)
 	})
 }
 

@@ -38,6 +38,7 @@ type Service struct {
 	use   Use
 
 	condemned sync.Map // by sandbox, the *api.Error that it is being ended with
+	blamed    sync.Map // by command, the *api.Error that a machine died with under it
 }
 
 // New returns a Service.
@@ -94,13 +95,19 @@ func (s *Service) StartEntrypoint(sb *store.Sandbox) error {
 }
 
 func (s *Service) start(org, sandbox string, req api.RunCommand, timeoutSec float64) (*api.Exec, *node.Exec, error) {
-	sb, done, err := s.use(org, sandbox)
-	if err != nil {
-		return nil, nil, err
-	}
-	defer done()
 	req.TimeoutSec = cmp.Or(req.TimeoutSec, timeoutSec)
-	return s.launch(sb, req)
+	for retried := false; ; retried = true {
+		sb, done, err := s.use(org, sandbox)
+		if err != nil {
+			return nil, nil, err
+		}
+		rec, running, err := s.launch(sb, req)
+		done()
+		// If the machine went just now, nothing has run, and use waits for the next.
+		if err == nil || retried || api.AsError(err).Cause != api.WrongState {
+			return rec, running, err
+		}
+	}
 }
 
 func (s *Service) launch(sb *store.Sandbox, req api.RunCommand) (*api.Exec, *node.Exec, error) {
@@ -176,6 +183,9 @@ func Command(spec *store.Spec, req api.RunCommand) (cmd guest.Command, err error
 
 // Ended records a result that the node reports.
 func (s *Service) Ended(sandbox, id string, result node.Result) {
+	if why, ok := s.blamed.LoadAndDelete(id); ok && result.Err != nil && result.Err.Cause == api.ProviderInfra {
+		result.Err = why.(*api.Error)
+	}
 	if why, ok := s.condemned.Load(sandbox); ok && result.ExitCode < 0 {
 		result.Err = why.(*api.Error)
 	}
@@ -184,6 +194,15 @@ func (s *Service) Ended(sandbox, id string, result node.Result) {
 	if err := s.store.EndExec(rec); err != nil {
 		slog.Error("a command's result was not recorded", "exec", id, "error", err)
 	}
+}
+
+// Blame makes why the cause of the running commands that a sandbox's recovery loses.
+func (s *Service) Blame(sandbox string, why *api.Error) error {
+	running, err := s.store.RunningExecs(sandbox)
+	for _, rec := range running {
+		s.blamed.Store(rec.ID, why)
+	}
+	return err
 }
 
 // Condemn makes why the cause of the commands that a sandbox is about to lose.

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"math"
 	"path"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/numinous-sandbox/numinous/api"
-	"github.com/numinous-sandbox/numinous/internal/history"
-	"github.com/numinous-sandbox/numinous/internal/pack"
 )
 
 // maxFlush bounds how long a read waits for checkpoints in flight.
@@ -45,33 +45,28 @@ func (s *Service) Snapshots(ctx context.Context, org, id string, q api.SnapshotQ
 	if err != nil || !q.Verify {
 		return snaps, err
 	}
-	checked := snaps[:0]
-	for _, snap := range snaps {
-		if ctx.Err() != nil {
-			return nil, context.Cause(ctx)
+	ids := make([]string, len(snaps))
+	for i, snap := range snaps {
+		ids[i] = snap.ID
+	}
+	var mu sync.Mutex
+	whole := map[string]bool{}
+	err = s.cfg.History.VerifyEach(ctx, ids, func(id string, err error) {
+		mu.Lock()
+		defer mu.Unlock()
+		whole[id] = err == nil
+	})
+	for i := range snaps {
+		snaps[i].DurableVerified = new(whole[snaps[i].ID])
+	}
+	// One that retention has deleted meanwhile is not damaged.
+	return slices.DeleteFunc(snaps, func(snap api.Snapshot) bool {
+		if *snap.DurableVerified {
+			return false
 		}
-		whole, err := s.verify(org, snap.ID)
-		if err != nil && api.AsError(err).Cause == api.NotFound {
-			continue // retention has deleted it since
-		} else if err != nil {
-			return nil, err
-		}
-		snap.DurableVerified = &whole
-		checked = append(checked, snap)
-	}
-	return checked, nil
-}
-
-func (s *Service) verify(org, snapshot string) (whole bool, err error) {
-	defer s.cfg.Retention.Reserve(snapshot)()
-	if _, err := s.cfg.Store.Snapshot(org, snapshot); err != nil {
-		return false, err
-	}
-	err = s.cfg.History.Verify(snapshot)
-	if errors.Is(err, pack.ErrDamaged) || errors.Is(err, history.ErrNotFound) {
-		return false, nil
-	}
-	return err == nil, err
+		_, err := s.cfg.Store.Snapshot(org, snap.ID)
+		return err != nil && api.AsError(err).Cause == api.NotFound
+	}), err
 }
 
 // SnapshotStats sums a sandbox's snapshots.

@@ -78,12 +78,7 @@ func (s *Service) Wait(ctx context.Context, org, id string, q api.WaitQuery) (*a
 func (s *Service) await(ctx context.Context, org, id string, reached func(api.State) bool) (*store.Sandbox, error) {
 	for {
 		// Subscribing before the read means that no change is missed.
-		var changed <-chan struct{}
-		s.mu.Lock()
-		if l := s.live[id]; l != nil {
-			changed = l.changed
-		}
-		s.mu.Unlock()
+		_, changed := s.subscribe(id)
 		sb, err := s.cfg.Store.Sandbox(org, id)
 		if err != nil || sb.State.Ended() || reached(sb.State) {
 			return sb, err

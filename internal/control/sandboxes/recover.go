@@ -29,8 +29,8 @@ func RecordSalvage(st *store.Store, id string, m *history.Manifest) error {
 	if sb == nil || sb.State != api.Running {
 		return nil
 	}
-	sb.Checkpoint, sb.AutoResume, sb.ActiveAt = m.ID, true, m.Created
-	if err := write(st, sb, suspended, detail{"reason": byCrash}); err != nil {
+	sb.ActiveAt = m.Created
+	if err := writeSuspended(st, sb, m, byCrash); err != nil {
 		return err
 	}
 	return st.Sync()
@@ -77,47 +77,45 @@ func (s *Service) recover(sb *store.Sandbox) error {
 // takeOver hands the node a sandbox, and resumes it if it ran.
 func (s *Service) takeOver(ctx context.Context, sb *store.Sandbox) error {
 	adopted := false
-	adopt := func(from *history.Manifest) (err error) {
-		if !adopted {
-			err = s.adopt(sb, from)
-			adopted = err == nil
-		}
-		return err
-	}
 	why := errLost
 	if sb.State == api.Suspended {
 		from, release, err := s.acquire(sb.Latest())
 		if err == nil {
 			defer release()
+			err = s.adopt(sb, from)
+		}
+		switch adopted = err == nil; {
+		case adopted && !sb.AutoResume:
+			return nil
+		case adopted && from.Memory != nil: // a salvage without memory is a loss to report
+			if err = s.resume(ctx, sb, byRestart); err == nil {
+				return nil
+			}
 		}
 		if err != nil {
 			why = api.AsError(err)
-		} else if from.Memory != nil || !sb.AutoResume {
-			if err = adopt(from); err == nil && sb.AutoResume {
-				s.resumeAfterRestart(ctx, sb)
-			}
-			return err
 		}
 	}
 	err := s.revive(ctx, sb, why, func(from *history.Manifest) (node.Origin, error) {
-		if err := adopt(from); err != nil {
-			return "", err
+		if !adopted {
+			if err := s.adopt(sb, from); err != nil {
+				return "", err
+			}
+			adopted = true
 		}
 		return s.cfg.Node.Revive(ctx, sb.ID, from)
 	})
-	if adopted && err != nil && sb.State == api.Running && sb.Latest() != "" && api.AsError(err).Cause == api.ProviderCapacity {
-		// It waits for room, at its last checkpoint.
+	switch {
+	case err == nil || !adopted:
+		return err
+	case sb.State == api.Suspended: // it stays so, for its owner to try again
+		s.noteFailure(sb.ID, "resume_failed", err)
+		return nil
+	case sb.Latest() != "" && api.AsError(err).Cause == api.ProviderCapacity: // it waits at its last checkpoint
 		s.noteFailure(sb.ID, "resume_failed", err)
 		return s.record(sb, suspended, detail{"reason": byCrash})
 	}
 	return err
-}
-
-// resumeAfterRestart leaves a sandbox suspended if it fails, for its owner to try again.
-func (s *Service) resumeAfterRestart(ctx context.Context, sb *store.Sandbox) {
-	if err := s.resume(ctx, sb, byRestart); err != nil {
-		s.noteFailure(sb.ID, "resume_failed", err)
-	}
 }
 
 // adopt tells the node of a sandbox that has no machine, and of the commands in flight in it.
@@ -128,7 +126,7 @@ func (s *Service) adopt(sb *store.Sandbox, from *history.Manifest) error {
 	}
 	running := make([]node.RunningExec, len(recs))
 	for i, rec := range recs {
-		running[i] = node.RunningExec{ID: rec.ID, Timeout: rec.Timeout}
+		running[i] = node.RunningExec{ID: rec.ID, Timeout: rec.Timeout, Line: rec.Command, Argv: rec.Argv, Started: rec.StartedAt}
 	}
 	return s.cfg.Node.Adopt(sb.ID, NodeSpec(&sb.Spec, from), running)
 }
@@ -165,5 +163,5 @@ func (s *Service) park(ctx context.Context, sb *store.Sandbox) error {
 		return nil
 	}
 	s.noteFailure(sb.ID, "suspend_failed", err)
-	return s.cfg.Node.Snapshot(ctx, sb.ID, func(m *history.Manifest) error { return s.addSnapshot(describe(sb.ID, kindShutdown, m)) })
+	return s.cfg.Node.Snapshot(ctx, sb.ID, func(m *history.Manifest) error { return s.addSnapshot(describe(sb.ID, kindSuspend, m)) })
 }

@@ -26,10 +26,8 @@ func (s *Service) Died(id string, why *api.Error) {
 	if l == nil {
 		return
 	}
-	s.countDeaths(l, 1)
 	// The node may be reporting from inside an operation that holds the lock.
 	s.background(func() {
-		defer s.countDeaths(l, -1)
 		_, err := s.locked(l.org, l.id, func(ctx context.Context, sb *store.Sandbox) error {
 			if sb.State != api.Running || s.hasMachine(id) {
 				return nil // a rewind, or its end, came first
@@ -38,7 +36,12 @@ func (s *Service) Died(id string, why *api.Error) {
 				sb.Crashes = 0
 			}
 			if sb.Crashes++; sb.Crashes >= maxCrashes {
-				return restate(why, "its machine died %d times in a row, so it is not resumed again", sb.Crashes)
+				return restate(why, "that has happened %d times in a row; fork an earlier snapshot, or create a new one", sb.Crashes)
+			}
+			if !why.Cause.ProviderFault() {
+				if err := s.cfg.Execs.Blame(id, why); err != nil {
+					return err
+				}
 			}
 			return s.revive(ctx, sb, why, func(from *history.Manifest) (node.Origin, error) {
 				return s.cfg.Node.Revive(ctx, id, from)
@@ -53,29 +56,10 @@ func (s *Service) hasMachine(id string) bool {
 	return err == nil
 }
 
-func (s *Service) countDeaths(l *live, n int) {
-	s.mu.Lock()
-	l.dead += n
-	s.mu.Unlock()
-	s.announce(l.id, false)
-}
-
-// findRecovering is find. If the sandbox's machine has died, it also returns a
-// channel that closes at its next change.
-func (s *Service) findRecovering(id string) (*live, <-chan struct{}) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	l := s.live[id]
-	if l == nil || l.dead == 0 {
-		return l, nil
-	}
-	return l, l.changed
-}
-
 // restate returns a death's error with the reason why it is final.
 func restate(why *api.Error, format string, args ...any) *api.Error {
 	final := *why
-	final.Message = fmt.Sprintf(format, args...) + ": " + why.Message
+	final.Message = why.Message + "; " + fmt.Sprintf(format, args...)
 	return &final
 }
 
@@ -134,7 +118,7 @@ func (s *Service) revive(ctx context.Context, sb *store.Sandbox, why *api.Error,
 		}
 		first, since = cmp.Or(first, err), func(m *history.Manifest) time.Time { return m.Created }
 	}
-	return restate(why, "no recent checkpoint could be restored (%s)", api.AsError(first).Message).Wrap(first)
+	return restate(why, "no recent checkpoint could be restored: %s", api.AsError(first).Message).Wrap(first)
 }
 
 // before returns the checkpoint that precedes one of a sandbox's, if any is kept.
@@ -156,7 +140,7 @@ func (s *Service) untouchedSource(ctx context.Context, sb *store.Sandbox, why *a
 	case err != nil:
 		return nil, err
 	case execs > 0 || sb.Written:
-		return nil, restate(why, "it had no checkpoint to resume from")
+		return nil, restate(why, "it had no checkpoint to resume from; create a new one")
 	case sb.SnapshotID != "":
 		return &source{checkpoint: sb.SnapshotID, diskOnly: true}, nil
 	case sb.TemplateID != "":

@@ -74,7 +74,6 @@ type live struct {
 	changed chan struct{} // closed and replaced at each change
 	expiry  *time.Timer
 	idle    *time.Timer // nil until the sandbox is watched for idleness
-	dead    int         // how many deaths of its machine are being dealt with
 }
 
 // New returns a Service.
@@ -100,6 +99,16 @@ func (s *Service) find(id string) *live {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.live[id]
+}
+
+// subscribe is find, with a channel that closes at the sandbox's next change.
+func (s *Service) subscribe(id string) (*live, <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if l := s.live[id]; l != nil {
+		return l, l.changed
+	}
+	return nil, nil
 }
 
 // announce wakes those who wait on a sandbox, and stops tracking it if it is over.

@@ -17,7 +17,7 @@ const (
 	kindManual   = retention.KindManual
 	kindFork     = "fork"
 	kindTemplate = "template"
-	kindShutdown = "shutdown"
+	kindSuspend  = "suspend"
 )
 
 // Snapshot stores a sandbox's memory and disk, and returns once that is durable.
@@ -69,7 +69,7 @@ func (s *Service) snapshot(org, id, kind, label string) (snap *api.Snapshot, _ *
 			return err
 		}
 		snap.Kind, snap.Label = kind, label // now that it is asked for, it is kept like any that is
-		return s.cfg.Store.RelabelSnapshot(snap)
+		return s.cfg.Store.RelabelSnapshot(snap, event(string(snapshotted), detail{"snapshot_id": snap.ID, "kind": kind}))
 	})
 	if err != nil {
 		release()

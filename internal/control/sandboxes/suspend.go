@@ -2,6 +2,8 @@ package sandboxes
 
 import (
 	"context"
+	"log/slog"
+	"time"
 
 	"github.com/numinous-sandbox/numinous/api"
 	"github.com/numinous-sandbox/numinous/internal/history"
@@ -37,10 +39,28 @@ func (s *Service) Suspend(org, id string) (*api.Sandbox, error) {
 // recordSuspended is the commit of a suspend. It leaves it to its caller to sync the store.
 func (s *Service) recordSuspended(sb *store.Sandbox, m *history.Manifest, reason string) error {
 	earlier := sb.Checkpoint
-	sb.Checkpoint, sb.AutoResume, sb.ActiveAt = m.ID, reason == byRestart, s.activity(sb).LastActivityAt
-	err := s.record(sb, suspended, detail{"reason": reason})
+	sb.ActiveAt = s.activity(sb).LastActivityAt
+	if err := writeSuspended(s.cfg.Store, sb, m, reason); err != nil {
+		return err
+	}
+	s.announce(sb.ID, false)
 	s.dropLater(earlier)
-	return err
+	return nil
+}
+
+func writeSuspended(st *store.Store, sb *store.Sandbox, m *history.Manifest, reason string) error {
+	sb.Checkpoint, sb.AutoResume = m.ID, reason == byRestart || reason == byCrash
+	if err := write(st, sb, suspended, detail{"reason": reason}); err != nil {
+		return err
+	}
+	if policy := sb.Spec.SnapshotPolicy; policy == api.PolicyManual || policy == api.PolicyOff {
+		return nil
+	}
+	// It is what the next step will be compared with, so it joins the history.
+	if _, err := st.AddSnapshot(describe(sb.ID, kindSuspend, m)); err != nil {
+		slog.Warn("a suspended sandbox's checkpoint is not among its snapshots", "sandbox", sb.ID, "error", err)
+	}
+	return nil
 }
 
 // Resume continues a suspended sandbox. It may be repeated.
@@ -65,36 +85,36 @@ func (s *Service) resume(ctx context.Context, sb *store.Sandbox, reason string) 
 	return s.recordRunning(sb, resumed, origin, detail{"reason": reason})
 }
 
-// Use returns a sandbox that runs, and wakes it if it is suspended. Until done is
-// called, it is not suspended for idleness.
+// Use returns a sandbox that runs. It wakes one that is suspended, and waits for
+// one that is between two machines. Until done is called, it is not suspended
+// for idleness.
 func (s *Service) Use(org, id string) (sb *store.Sandbox, done func(), err error) {
 	for {
-		l, recovering := s.findRecovering(id)
-		if l == nil || l.org != org {
-			if sb, err = s.cfg.Store.Sandbox(org, id); err == nil {
-				err = sb.Refusal()
-			}
-			return nil, nil, err
+		l, changed := s.subscribe(id)
+		done = func() {}
+		if l != nil && l.org == org {
+			l.inUse.RLock()
+			done = l.inUse.RUnlock
 		}
-		if recovering != nil {
+		sb, err = s.cfg.Store.Sandbox(org, id)
+		if err == nil && sb.State == api.Running && s.hasMachine(id) {
+			return sb, done, nil
+		}
+		done()
+		switch {
+		case err != nil:
+		case sb.State == api.Suspended:
+			_, err = s.locked(org, id, func(ctx context.Context, sb *store.Sandbox) error { return s.resume(ctx, sb, byAccess) })
+		case sb.State == api.Running:
 			select {
-			case <-recovering:
-				continue
+			case <-changed:
+			case <-time.After(time.Second): // in case the change could not be recorded
 			case <-s.stopping.Done():
-				return nil, nil, errStopping
+				err = errStopping
 			}
+		default:
+			err = sb.Refusal()
 		}
-		l.inUse.RLock()
-		if sb, err = s.cfg.Store.Sandbox(org, id); err == nil && sb.State == api.Running {
-			return sb, l.inUse.RUnlock, nil
-		}
-		l.inUse.RUnlock()
-		if err != nil {
-			return nil, nil, err
-		} else if sb.State != api.Suspended {
-			return nil, nil, sb.Refusal()
-		}
-		_, err = s.locked(org, id, func(ctx context.Context, sb *store.Sandbox) error { return s.resume(ctx, sb, byAccess) })
 		if err != nil {
 			return nil, nil, err
 		}
