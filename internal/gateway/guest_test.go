@@ -140,6 +140,7 @@ func (w *world) boot(tb testing.TB, policy Policy) *guest {
 	g := &guest{w.Attach(host, policy, new(Record)), tb, s, host}
 	tb.Cleanup(func() {
 		g.Close()
+		endpoint.Attach(nil) // Destroy would deadlock with a packet that is arriving
 		s.Destroy()
 	})
 	return g

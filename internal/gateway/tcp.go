@@ -34,11 +34,12 @@ func (a *Attachment) serveTCP(r *tcp.ForwarderRequest, dst netip.AddrPort) {
 	}
 	flow := a.record.begin("tcp", dst)
 	conn, err := a.dial("tcp", dst)
-	defer flow.end(err)
 	if err != nil {
+		flow.end(err)
 		r.Complete(true)
 		return
 	}
+	defer flow.end(nil)
 	defer conn.Close()
 	if guest := accept(a.ctx, r); guest != nil {
 		relay(a.ctx, guest, conn.(*net.TCPConn), flow)

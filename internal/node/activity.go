@@ -22,6 +22,9 @@ const (
 	computingShare = 20
 	minWindow      = 500 * time.Millisecond
 
+	// minMeasured is the shortest interval in which sampled CPU time means anything.
+	minMeasured = 100 * time.Millisecond
+
 	maxEvidence = 8 // items in each list of a Stall
 )
 
@@ -96,7 +99,9 @@ func (v *vitals) observe(r reading, every time.Duration) (sample Sample, due boo
 	} else if v.slowdown = min(v.slowdown+1, maxSlowdown); r.at.Sub(v.reported) < idleSampleEvery {
 		return sample, false
 	}
-	v.reported = r.at
+	if v.reported = r.at; r.at.Sub(from.at) < min(minMeasured, every) {
+		from.CPU = r.CPU
+	}
 	return Sample{
 		At: r.at, Memory: r.Memory, Disk: r.Disk, Processes: r.Processes,
 		Interval: r.at.Sub(from.at), CPU: max(r.CPU-from.CPU, 0),

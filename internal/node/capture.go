@@ -121,7 +121,7 @@ func (n *Node) Snapshot(ctx context.Context, id string, commit func(*history.Man
 // checkpoint reported, and so has every checkpoint captured before the call.
 func (n *Node) Flush(ctx context.Context, id string) {
 	if s, err := n.find(id); err == nil {
-		s.keeper.catchUp(ctx)
+		s.keeper.catchUp(ctx, urgentRound)
 		await(ctx, s.keeper.journal.drain)
 	}
 }

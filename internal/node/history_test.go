@@ -46,6 +46,25 @@ func TestEachCommandHasItsOwnCheckpoint(t *testing.T) {
 	}
 }
 
+func TestOnlyCommandsWithoutATraceShareCheckpoints(t *testing.T) {
+	h := newHost(t, noPool)
+	h.startWith("a", h.image, node.PerExec)
+	h.eventually("a burst shares", func() bool {
+		h.sh("a", "true", "")
+		return slices.ContainsFunc(h.seen().steps, func(s node.Step) bool { return s.After == s.Before })
+	})
+	lines := []string{"echo >/f", "echo >/dev/shm/f", "sleep 1000 & echo $! >&2", "rm /dev/shm/f"}
+	for _, line := range lines {
+		h.sh("a", line, "")
+		h.sh("a", "true", "")
+	}
+	for _, s := range h.flushed("a").steps {
+		if s.After == "" || slices.Contains(lines, s.Command) && h.find(s.After).Command != s.Command {
+			t.Errorf("%q has checkpoint %q", s.Command, s.After)
+		}
+	}
+}
+
 func TestToolCalls(t *testing.T) {
 	const calls = 4
 	for name, agent := range map[string]string{

@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"log/slog"
 	"sync"
 	"time"
 
@@ -12,9 +11,8 @@ import (
 	"github.com/numinous-sandbox/numinous/internal/plane"
 )
 
-// answerFirst lets a command's result reach its client before the checkpoint
-// that follows takes a core.
-const answerFirst = 2 * time.Millisecond
+// lookAgain is how often a checkpoint that waits for a lull looks for one.
+const lookAgain = 2 * minLull
 
 // keeper keeps one sandbox's history: it watches each machine in turn, takes the
 // checkpoints that the policy wants, and reports them with the steps. It works in
@@ -47,7 +45,8 @@ type keeper struct {
 	uploaded bool                     // since the last checkpoint
 	// A round pays all that was asked before it began. Until then commands wait.
 	asked, paid uint64
-	askedAt     time.Time
+	// Unless somebody waits, that round comes in a lull, from notBefore on.
+	askedAt, notBefore time.Time
 }
 
 func newKeeper(n *Node, s *sandbox, p Policy) *keeper {
@@ -70,7 +69,7 @@ func (k *keeper) attach(m *machine, from *history.Manifest, continues bool) {
 	if continues && k.schedule != nil {
 		k.schedule.Resumed(now)
 	} else {
-		k.schedule, k.tracker, k.uploaded = policy.New(k.policy, now), steps.New(&steps.Mark{ID: from.ID}), false
+		k.schedule, k.tracker, k.uploaded = policy.New(k.policy, now, m.processes), steps.New(&steps.Mark{ID: from.ID}), false
 	}
 	k.m, k.claimed, k.armed, k.held, k.heldTool = m, false, false, false, ""
 	k.vitals.begin(now, k.s.traffic.Totals())
@@ -127,10 +126,13 @@ func (k *keeper) demand(now time.Time, r policy.Reason) {
 	if k.asked++; k.asked == k.paid+1 {
 		k.askedAt = now
 	}
+	if k.notBefore = k.askedAt; !k.schedule.InBurst(now) {
+		k.notBefore = k.askedAt.Add(lookAgain)
+	}
 }
 
 // catchUp returns once what has been demanded is captured, or the context ends.
-func (k *keeper) catchUp(ctx context.Context) {
+func (k *keeper) catchUp(ctx context.Context, kind roundKind) {
 	k.mu.Lock()
 	asked, paid := k.asked, k.paid
 	k.mu.Unlock()
@@ -141,7 +143,7 @@ func (k *keeper) catchUp(ctx context.Context) {
 		k.shutter.Lock()
 		defer k.shutter.Unlock()
 		if k.paid < asked { // which changes only under the shutter
-			k.round(urgentRound)
+			k.round(kind)
 		}
 	})
 }
@@ -191,140 +193,6 @@ func (k *keeper) take(m *machine, events []plane.ProcessEvent) {
 	k.vitals.stir()
 	k.reportSteps(false)
 	k.plan()
-}
-
-// plan sets the timer for the next round. The caller holds k.mu.
-func (k *keeper) plan() {
-	if k.m == nil || k.ticking {
-		return
-	}
-	now := time.Now()
-	next := k.vitals.nextReading(k.n.config.SampleEvery)
-	sooner := func(t time.Time) {
-		if !t.IsZero() && t.Before(next) {
-			next = t
-		}
-	}
-	if _, due := k.schedule.Next(); k.asked == k.paid {
-		sooner(due)
-	} else {
-		sooner(k.askedAt.Add(answerFirst))
-	}
-	if !k.armed {
-		sooner(k.schedule.NextHold())
-	}
-	if k.held || !k.claimed {
-		sooner(now)
-	}
-	if k.timer == nil {
-		k.timer = time.AfterFunc(next.Sub(now), k.tick)
-	} else {
-		k.timer.Reset(next.Sub(now))
-	}
-}
-
-func (k *keeper) tick() {
-	k.mu.Lock()
-	already := k.ticking
-	k.ticking = true
-	k.mu.Unlock()
-	if already {
-		return
-	}
-	k.shutter.Lock()
-	k.round(timedRound)
-	k.shutter.Unlock()
-
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.ticking = false
-	k.plan()
-}
-
-// roundKind says which checkpoints a round takes.
-type roundKind int
-
-const (
-	timedRound  roundKind = iota // whatever is due
-	urgentRound                  // what has been demanded, at once
-	lastRound                    // what any step waits for, at once, and no other
-)
-
-// round does what is due. Calls to the machine fail only if it has died, which
-// the node hears of otherwise. The caller holds the shutter.
-func (k *keeper) round(kind roundKind) {
-	m := k.m
-	if m == nil {
-		return
-	}
-	if !k.claimed && kind != lastRound {
-		if err := m.Claim(k.s.id); err != nil && m.alive() {
-			slog.Warn("a sandbox would not outlive a crash of the server", "sandbox", k.s.id, "error", err)
-		}
-		k.locked(func() { k.claimed = true })
-	}
-
-	if kind == timedRound {
-		k.identify(m)
-	}
-
-	k.mu.Lock()
-	now := time.Now()
-	asked, finished := k.asked, k.finished
-	_, wanted := k.wanted(kind, now)
-	read := wanted || !now.Before(k.vitals.nextReading(k.n.config.SampleEvery))
-	if asked > k.paid && kind == timedRound && !wanted && now.Before(k.askedAt.Add(answerFirst)) {
-		asked, finished = k.paid, nil
-	}
-	k.mu.Unlock()
-
-	if read || len(finished) > 0 {
-		k.read(m)
-		k.locked(func() { k.collect(finished) })
-		k.checkpointIfWanted(m, kind)
-	}
-	k.arm(m)
-
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.paid = asked
-	k.reportSteps(false)
-	k.plan()
-}
-
-// wanted returns the checkpoint that a round should take. The caller holds k.mu.
-func (k *keeper) wanted(kind roundKind, now time.Time) (policy.Reason, bool) {
-	r, due := k.schedule.Next()
-	demanded := k.asked > k.paid && k.schedule.Owes(now)
-	switch {
-	case kind == lastRound:
-		return r, k.schedule.Owes(now)
-	case k.heldTool != "" && k.schedule.BeforeTool(now):
-		if !demanded {
-			r = policy.Reason{Kind: policy.PreExec, Command: toolPrefix + k.heldTool}
-		}
-		return r, true
-	case demanded && kind == timedRound && now.Before(k.askedAt.Add(answerFirst)):
-		return r, false
-	}
-	return r, !due.IsZero() && !now.Before(due) && (demanded || kind == timedRound)
-}
-
-// arm lets a held start go, and has the next one held if the policy wants that.
-func (k *keeper) arm(m *machine) {
-	k.mu.Lock()
-	now := time.Now()
-	from := k.schedule.NextHold()
-	hold := !from.IsZero() && !now.Before(from)
-	// A tool call that was held during this round gets the next.
-	change := k.held && (k.heldTool == "" || !k.schedule.BeforeTool(now)) || !k.held && hold && !k.armed
-	if change {
-		k.armed, k.held, k.heldTool = hold, false, ""
-	}
-	k.mu.Unlock()
-	if change {
-		_ = m.HoldNextStart(hold)
-	}
 }
 
 func (k *keeper) locked(f func()) {

@@ -227,8 +227,14 @@ func TestRacingOperations(t *testing.T) {
 	h := newHost(t, node.Config{PoolSize: 2})
 	h.start("a", h.image)
 	at, ctx := h.checkpoint("a"), t.Context()
+	spec := specOf(at)
+	spec.Policy = node.Continuous
+	h.destroy("a", false)
+	h.startWith("a", at, spec.Policy)
 	operations := []func() error{
-		func() error { _, err := h.Start(ctx, "a", specOf(at)); return err },
+		func() error { _, err := h.Start(ctx, "a", spec); return err },
+		func() error { _, err := h.Revive(ctx, "a", at); return err },
+		func() error { return h.Snapshot(ctx, "a", func(*history.Manifest) error { return nil }) },
 		func() error { _, err := h.Rewind(ctx, "a", at); return err },
 		func() error { _, err := h.Resume(ctx, "a"); return err },
 		func() error { _, err := h.Checkpoint(ctx, "a"); return err },

@@ -20,9 +20,10 @@ const (
 // lull finds the moments in which background work takes no CPU from a request
 // that somebody is waiting for.
 type lull struct {
-	mu      sync.Mutex
-	holds   int
-	changed chan struct{} // made by a waiter; closed when holds leaves or reaches zero
+	mu       sync.Mutex
+	holds    int
+	released time.Time
+	changed  chan struct{} // made by a waiter; closed when holds leaves or reaches zero
 }
 
 // hold delays background work until release is called, or for maxHold.
@@ -41,10 +42,18 @@ func (l *lull) add(n int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	was := l.holds
+	l.released = time.Now()
 	if l.holds += n; l.changed != nil && (was == 0 || l.holds == 0) {
 		close(l.changed)
 		l.changed = nil
 	}
+}
+
+// now reports whether there is a lull.
+func (l *lull) now() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.holds == 0 && time.Since(l.released) >= minLull
 }
 
 // wait returns in the next lull, after maxDelay, or when the context ends.

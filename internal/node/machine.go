@@ -7,6 +7,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/numinous-sandbox/numinous/api"
@@ -20,11 +21,18 @@ import (
 // startTimeout bounds a start, since a guest can leave a checkpoint that hangs.
 const startTimeout = 2 * time.Minute
 
+// A restored machine cannot be captured before its memory has loaded, at about
+// loadRate bytes a millisecond. From largeMemory on that is worth not waiting for.
+const largeMemory, loadRate = 64 << 20, 1 << 20
+
 // machine is a machine whose agent has answered.
 type machine struct {
 	plane.Machine
 	agent  *guest.Client
 	events relay
+	// A large machine is expected to have its memory by loaded. It began with processes.
+	loaded    time.Time
+	processes int
 	// ctx ends, with the reason, when the machine is taken out of use.
 	ctx    context.Context
 	retire context.CancelCauseFunc
@@ -104,6 +112,10 @@ func (l *launcher) launch(ctx context.Context, from *history.Manifest, shape pla
 		}
 		m.discard()
 		return nil, explain(err)
+	}
+	if from.Resident >= largeMemory {
+		usage, _ := m.Usage() // at worst its first command gets a checkpoint
+		m.processes, m.loaded = usage.Processes, time.Now().Add(time.Duration(from.Resident/loadRate)*time.Millisecond)
 	}
 	return m, nil
 }
@@ -194,6 +206,8 @@ func explain(err error) error {
 		return nil
 	case errors.Is(err, plane.ErrOutOfMemory):
 		return api.Errorf(api.UserOOM, "the sandbox ran out of memory; give it more, or fork its last snapshot").Wrap(err)
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+		return api.Errorf(api.ProviderCapacity, "the server's disk is full; lower your sandboxes' retention, or ask its operator to free space").Wrap(err)
 	case errors.Is(err, pack.ErrDamaged):
 		e = api.Errorf(api.ProviderInfra, "the checkpoint's stored data is damaged; use another snapshot, template or image")
 	case errors.Is(err, plane.ErrIncompatible):

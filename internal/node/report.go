@@ -63,7 +63,8 @@ type Step struct {
 
 	// Before is the latest checkpoint from before the step, which may be the one
 	// that the machine started from. After is the first that holds all of the
-	// step. Steps in a burst share theirs. Either is empty if there is none.
+	// step. Steps in a burst share theirs, and for a command that left no trace
+	// it may be Before. Either is empty if there is none.
 	Before, After string
 }
 

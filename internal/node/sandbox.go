@@ -234,7 +234,7 @@ func (n *Node) watch(s *sandbox, m *machine) {
 		s.release()
 		return
 	}
-	why := api.Errorf(api.ProviderInfra, "the sandbox's machine stopped; create another, or fork its last snapshot").Wrap(m.Err())
+	why := api.Errorf(api.ProviderInfra, "the sandbox's machine stopped").Wrap(m.Err())
 	if errors.Is(m.Err(), plane.ErrOutOfMemory) {
 		why = api.AsError(explain(m.Err()))
 	}

@@ -69,7 +69,7 @@ func (k *keeper) admit(ctx context.Context, c *command) {
 		}
 	})
 	if k.policy.Commands() {
-		k.catchUp(ctx)
+		k.catchUp(ctx, gateRound)
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -109,7 +109,7 @@ func (k *keeper) ended(c *command, r Result) {
 func (k *keeper) transfer(ctx context.Context, upload bool) (done func()) {
 	k.locked(func() { k.vitals.transfers++ })
 	if upload && k.policy.Commands() {
-		k.catchUp(ctx)
+		k.catchUp(ctx, gateRound)
 	}
 	return func() {
 		k.mu.Lock()

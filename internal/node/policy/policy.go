@@ -2,7 +2,8 @@
 // clock and does nothing itself: it is told what happened, and asked what is due.
 //
 // Invariants: a machine in which nothing changes is never due. A command's
-// checkpoint is due at once, and every other kind is rationed by what it costs.
+// checkpoint is due at once, unless it left no trace and came in a burst. Every
+// other kind is rationed by what it costs.
 package policy
 
 import (
@@ -53,6 +54,12 @@ const (
 	// calm, using under a tenth of a core, hardly notices them.
 	busyRest, calmRest = 50, 10
 
+	// Commands are in a burst once they are commandBurst ahead of one each commandGap.
+	// One that leaves no trace then shares a checkpoint that is younger than maxShared.
+	commandGap   = 250 * time.Millisecond
+	commandBurst = 8 * commandGap
+	maxShared    = time.Second
+
 	// Checkpoints before tool calls may run this far ahead of their rest.
 	preBurst = 100 * time.Second
 	// Those after them are not left out, but merged: beyond a burst, they are
@@ -90,26 +97,29 @@ type State struct {
 	begun, ended time.Time     // the last capture, or the machine's start
 	cost         time.Duration // of that capture
 	commandBegun time.Time
-	pre, post    time.Time // when each kind of tool checkpoint has been paid for
-	interval     time.Duration
+	// When the checkpoints of commands, and those around tool calls, have been paid for.
+	commands, pre, post time.Time
+	interval            time.Duration
 
 	base, seen plane.Usage // at the last capture, and at seenAt
 	seenAt     time.Time
+	based      bool // base describes the last checkpoint
 
 	backoff time.Duration
 	retry   time.Time
 }
 
-// New returns the schedule of a machine that has just started.
-func New(p Policy, now time.Time) *State {
+// New returns the schedule of a machine that has just started, with some processes.
+func New(p Policy, now time.Time, processes int) *State {
 	s := &State{policy: p, interval: minTimer}
 	s.Resumed(now)
+	s.base.Processes, s.based = processes, true
 	return s
 }
 
 // Resumed says that the sandbox goes on in a new machine, whose counters start anew.
 func (s *State) Resumed(now time.Time) {
-	s.begun, s.ended, s.seenAt, s.cost = now, now, now, 0
+	s.begun, s.ended, s.seenAt, s.cost, s.based = now, now, now, 0, false
 	s.base, s.seen, s.holds = plane.Usage{}, plane.Usage{}, holds{spare: spareAfterTool}
 }
 
@@ -128,6 +138,25 @@ func (s *State) note(w *want, at time.Time, r Reason) {
 func (s *State) Demand(now time.Time, r Reason) {
 	if s.policy.Commands() {
 		s.note(&s.command, now, r)
+	}
+}
+
+// InBurst reports whether a command that ends now may share the last checkpoint.
+func (s *State) InBurst(now time.Time) bool {
+	return s.commands.Sub(now) > commandBurst-commandGap && now.Sub(s.ended) < maxShared
+}
+
+// Traceless reports whether a checkpoint is demanded only for commands which, by
+// the last reading, have changed nothing.
+func (s *State) Traceless() bool {
+	return s.based && s.command.Kind == PostExec && !s.tool.set() && s.retry.IsZero() &&
+		s.seen.Effects == s.base.Effects && s.seen.DiskChanges == s.base.DiskChanges && s.seen.Processes == s.base.Processes
+}
+
+// Share says that the last checkpoint will do for the commands that are Traceless.
+func (s *State) Share() {
+	if s.command = (want{}); s.seen.Processes == 0 {
+		s.process, s.timer = want{}, want{}
 	}
 }
 
@@ -209,9 +238,10 @@ func (s *State) Owes(now time.Time) bool {
 // BeforeTool reports whether a tool call that is being held gets a checkpoint.
 // It does if the one after the last call is due anyway.
 func (s *State) BeforeTool(now time.Time) bool {
-	return s.policy.tools() && !now.Before(s.retry) &&
-		(s.pre.Sub(now) < preBurst || s.tool.set() && s.post.Sub(now) <= postBurst)
+	return s.policy.tools() && !now.Before(s.retry) && (s.pre.Sub(now) < preBurst || s.postDue(now))
 }
+
+func (s *State) postDue(now time.Time) bool { return s.tool.set() && s.post.Sub(now) <= postBurst }
 
 // Took says that a capture, asked for or not, ran from begun to ended.
 func (s *State) Took(kind Kind, begun, ended time.Time) {
@@ -219,7 +249,8 @@ func (s *State) Took(kind Kind, begun, ended time.Time) {
 	switch s.cost = cost; {
 	case s.command.set():
 		s.cost = 0 // the guest was between commands
-	case s.tool.set():
+		s.commands = begun.Add(min(max(s.commands.Sub(begun), 0)+commandGap, commandBurst))
+	case s.postDue(begun):
 		s.post = latest(s.post, begun).Add(max(postGap, cost*postRest))
 	case kind == PreExec:
 		s.pre = latest(s.pre, begun).Add(s.rest(cost))
@@ -236,7 +267,7 @@ func (s *State) Took(kind Kind, begun, ended time.Time) {
 			*w = want{}
 		}
 	}
-	s.begun, s.ended, s.base, s.seenAt = begun, ended, s.seen, begun
+	s.begun, s.ended, s.base, s.seenAt, s.based = begun, ended, s.seen, begun, true
 }
 
 // Stored says that a checkpoint has become durable.
