@@ -57,6 +57,19 @@ func TestRunningMachineGivesBackItsHistory(t *testing.T) {
 	}
 }
 
+// Between storing a checkpoint and holding it, a machine still has its blocks mapped.
+func TestRunningMachineKeepsWhatItDoesNotHoldYet(t *testing.T) {
+	s := open(t, t.TempDir())
+	m := start(t, s, blank("a"), mib)
+	defer m.end()
+	check(t, m.write("f", 0, text(1, mib)))
+	m.save()
+	m.checkMapped()
+	m.releases[2]()
+	collect(t, s)
+	m.checkMapped()
+}
+
 // leave stores a checkpoint of a machine that has ended.
 func leave(t *testing.T, s *history.Store, org string, file, memory []byte) *history.Manifest {
 	m := start(t, s, blank(org), mib)

@@ -43,9 +43,14 @@ type Stats struct {
 // takes room, and a pack that fails does not stop the others. Calls must not overlap.
 func (s *Store) Trim(ctx context.Context, plans []*Plan) (stats Stats, unfinished []ID, failed error) {
 	byOrg := map[string][]*Plan{}
+	var retained []Span
 	for _, plan := range plans {
-		if s.Retain(plan.Span); ctx.Err() != nil {
+		gone := true // Retain would take up a pack whose files are being removed
+		if s.update(plan.Span.ID, func(e *entry) { gone, e.holders = false, e.holders+1 }); gone {
 			continue
+		}
+		if retained = append(retained, plan.Span); ctx.Err() != nil {
+			break
 		}
 		more, err := false, s.free(plan, &stats)
 		if err == nil {
@@ -54,9 +59,7 @@ func (s *Store) Trim(ctx context.Context, plans []*Plan) (stats Stats, unfinishe
 		if more {
 			unfinished = append(unfinished, plan.Span.ID)
 		}
-		if err != nil && s.Holders(plan.Span.ID) > 1 { // else it has just been deleted
-			failed = errors.Join(failed, err)
-		} else if err == nil && plan.Org != "" {
+		if failed = errors.Join(failed, err); err == nil && plan.Org != "" {
 			byOrg[plan.Org] = append(byOrg[plan.Org], plan)
 		}
 	}
@@ -69,9 +72,7 @@ func (s *Store) Trim(ctx context.Context, plans []*Plan) (stats Stats, unfinishe
 			}
 		}
 	}
-	for _, plan := range plans {
-		s.Release(plan.Span)
-	}
+	s.Release(retained...)
 	return stats, unfinished, errors.Join(failed, s.tidy(ctx, &stats), ctx.Err())
 }
 
