@@ -65,6 +65,25 @@ func TestOnlyCommandsWithoutATraceShareCheckpoints(t *testing.T) {
 	}
 }
 
+func TestCommandsInALargeFork(t *testing.T) {
+	h := newHost(t, noPool)
+	h.start("parent", h.image)
+	h.begin("parent", guest.Command{Argv: []string{"python3", "-c", "import time; a = b'x' * (100 << 20); print(flush=True); time.sleep(1000)"}})
+	large := *h.checkpoint("parent")
+	large.Resident = 1 << 30 // so that it is taken to load for a while
+
+	h.startWith("a", &large, node.PerExec)
+	h.sh("a", "true", "")
+	h.eventually("a lone command has its checkpoint", func() bool { return len(h.seen().steps) == 1 })
+	h.startWith("b", &large, node.PerExec)
+	h.sh("b", "true", "")
+	h.sh("b", "echo new >/f", "")
+	steps := h.flushed("b").steps
+	if h.find(steps[0].After).Command != "true" || h.file(steps[1].After, "/f") != "" || h.file(steps[2].After, "/f") != "new" {
+		t.Errorf("got %+v", steps)
+	}
+}
+
 func TestToolCalls(t *testing.T) {
 	const calls = 4
 	for name, agent := range map[string]string{

@@ -32,7 +32,7 @@ func (h *host) listen(c *node.Config) {
 		return err
 	}
 	c.OnStep = func(_ string, s node.Step) {
-		if s.After != "" && h.find(s.After).Manifest == nil {
+		if s.After != "" && s.After != s.Before && h.find(s.After).Manifest == nil {
 			h.t.Errorf("step %q came before its checkpoint", s.Command)
 		}
 		h.locked(func() { h.steps = append(h.steps, s) })

@@ -102,7 +102,9 @@ func (k *keeper) round(kind roundKind) {
 		})
 		k.checkpointIfWanted(m, kind)
 	}
-	k.arm(m)
+	if kind != lastRound {
+		k.arm(m)
+	}
 
 	k.mu.Lock()
 	defer k.mu.Unlock()
