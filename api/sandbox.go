@@ -121,7 +121,7 @@ type CreateSandbox struct {
 	AutoSuspendIdleSeconds int    `json:"auto_suspend_idle_seconds,omitempty" minimum:"0" maximum:"31536000" doc:"Suspend it after this long with nothing to do. A command or a file access wakes it. 0 is never."`
 	SnapshotPolicy         string `json:"snapshot_policy,omitempty" enum:"auto,continuous,per_tool,per_exec,manual,off" doc:"When checkpoints are taken unasked. auto, the default, means continuous."`
 	SnapshotRetention      *int   `json:"snapshot_retention,omitempty" minimum:"0" maximum:"1000000000" doc:"Keep the newest this many snapshots. 0 keeps all."`
-	SnapshotTTLSeconds     *int   `json:"snapshot_ttl_seconds,omitempty" minimum:"0" maximum:"1000000000" doc:"Delete its snapshots, last disk and output this long after its end. 0 is never."`
+	SnapshotTTLSeconds     *int   `json:"snapshot_ttl_seconds,omitempty" minimum:"0" maximum:"1000000000" doc:"Delete its snapshots, last disk, output, steps and metrics this long after its end. 0 is never."`
 	MemoryTTLSeconds       *int   `json:"memory_ttl_seconds,omitempty" minimum:"0" maximum:"1000000000" doc:"Make its snapshots disk-only this long after its end. 0 is never."`
 	Retention              string `json:"retention,omitempty" enum:"default,memory_7d,7d,30d,forever" doc:"A preset of both clocks. A clock that is given overrides it."`
 

@@ -62,7 +62,7 @@ type SnapshotTally struct {
 // state. That and GET S/snapshot-policy answer the [SnapshotPolicy].
 type PatchSnapshotPolicy struct {
 	SnapshotRetention  *int   `json:"snapshot_retention,omitempty" minimum:"0" maximum:"1000000000" doc:"Keep the newest this many snapshots. 0 keeps all."`
-	SnapshotTTLSeconds *int   `json:"snapshot_ttl_seconds,omitempty" minimum:"0" maximum:"1000000000" doc:"Delete its snapshots, last disk and output this long after its end. 0 is never."`
+	SnapshotTTLSeconds *int   `json:"snapshot_ttl_seconds,omitempty" minimum:"0" maximum:"1000000000" doc:"Delete its snapshots, last disk, output, steps and metrics this long after its end. 0 is never."`
 	MemoryTTLSeconds   *int   `json:"memory_ttl_seconds,omitempty" minimum:"0" maximum:"1000000000" doc:"Make its snapshots disk-only this long after its end. 0 is never."`
 	Retention          string `json:"retention,omitempty" enum:"default,memory_7d,7d,30d,forever" doc:"A preset of both clocks. A clock that is given overrides it."`
 	Inherit            bool   `json:"inherit,omitempty" doc:"Go back to the server's defaults, before the other fields apply."`

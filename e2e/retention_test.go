@@ -157,6 +157,7 @@ func TestClocksRunFromTheEnd(t *testing.T) {
 	equal(t, "start", child.Start, api.Booted)
 	equal(t, "the last disk", b.export("/mark")["mark"].Content, "kept\n")
 	child.destroy()
+	equal(t, "steps", len(b.stepList(api.StepsQuery{})), 2)
 
 	b.limit(api.PatchSnapshotPolicy{SnapshotTTLSeconds: new(2)})
 	b.awaitListed(pinned)
@@ -164,6 +165,10 @@ func TestClocksRunFromTheEnd(t *testing.T) {
 	output := call(t, shared, shared.Key, "GET /v1/sandboxes/"+b.ID+"/execs/"+e.ID+"/output", "")
 	equal(t, "output", []any{output.status, output.cause(t)}, []any{http.StatusGone, api.Expired})
 	refused(b.c.CreateExport(t.Context(), b.ID, api.CreateExport{Path: "/mark"}))(t, api.Expired)
+	equal(t, "steps", len(b.stepList(api.StepsQuery{})), 0)
+	for _, route := range []string{"steps?full=1", "steps/series", "metrics", "timeline", "tree"} {
+		equal(t, route, call(t, shared, shared.Key, "GET /v1/sandboxes/"+b.ID+"/"+route, "").status, http.StatusOK)
+	}
 	b.forkSnapshot(pinned).expect("kill -0 "+pid+" && cat /mark", "kept")
 }
 

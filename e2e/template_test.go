@@ -81,3 +81,27 @@ func TestFailedPackLeavesNothing(t *testing.T) {
 	equal(t, "files", slices.Concat(stored(t, s, "checkpoints"), stored(t, s, "output")), nil)
 	eventually(t, "the build's machine is gone", func() bool { return len(descendants(t, s)) == 0 })
 }
+
+func TestTemplatesCheckpointWorksAsASnapshot(t *testing.T) {
+	t.Parallel()
+	template := must(shared.Client.PackTemplate(t.Context(), "named-by-steps", harness.Image, "echo packed >/state"))(t)
+	b := create(t, shared, api.CreateSandbox{TemplateID: template.ID})
+	id := b.step("echo changed >/state").BeforeSnapshotID
+	files := "GET /v1/snapshots/" + id + "/files?path=/state"
+
+	equal(t, "its file", string(decode[api.SnapshotFile](t, call(t, shared, shared.Key, files, "").body).ContentB64), "packed\n")
+	child := b.forkSnapshot(id)
+	child.expect("cat /state", "packed")
+	for _, b := range []box{b, child} {
+		b.sh("echo again >/state")
+		b.rewind(id)
+		b.expect("cat /state", "packed")
+	}
+	refused(b.c.Pin(t.Context(), id))(t, api.WrongState)
+	refused(b.c.Rewind(t.Context(), boot(t).ID, id))(t, api.WrongState)
+
+	key, other := newOrg(t, shared)
+	equal(t, "another org's read", call(t, shared, key, files, "").cause(t), api.NotFound)
+	refused(other.ForkSnapshot(t.Context(), id, api.Fork{}))(t, api.NotFound)
+	refused(other.Pin(t.Context(), id))(t, api.NotFound)
+}

@@ -70,7 +70,7 @@ set, a key is generated and saved where this user's numinous CLI finds it.`,
 	kept := retention.Defaults()
 	f.IntVar(&cfg.Retention.Count, "snapshot-retention", kept.Count, "by default, keep automatic snapshots among a sandbox's newest `N`; 0 keeps all")
 	f.Float64Var(&historyGiB, "snapshot-gib", float64(kept.Bytes)/gib, "by default, keep a sandbox's newest `N` GiB of automatic snapshots; 0 keeps all")
-	f.DurationVar(&diskTTL, "snapshot-ttl", time.Duration(kept.DiskSeconds)*time.Second, "by default, delete a sandbox's automatic snapshots, last disk and output this long after its end; 0 is never")
+	f.DurationVar(&diskTTL, "snapshot-ttl", time.Duration(kept.DiskSeconds)*time.Second, "by default, delete a sandbox's automatic snapshots, last disk, output, steps and metrics this long after its end; 0 is never")
 	f.DurationVar(&memoryTTL, "memory-ttl", time.Duration(kept.MemorySeconds)*time.Second, "by default, make a sandbox's automatic snapshots disk-only this long after its end; 0 is never")
 	f.DurationVar(&cfg.CollectEvery, "collect-every", 30*time.Second, "how often to free unreachable data and compress older checkpoints")
 	f.Float64Var(&cacheGiB, "image-cache-gib", float64(image.DefaultCacheSize)/gib, "evict unused pulled images beyond `N` GiB")

@@ -1,6 +1,9 @@
 package store
 
-import "time"
+import (
+	"errors"
+	"time"
+)
 
 // Retention is the limits that a sandbox's owner has set on its history. A nil
 // one is left to the server, and 0 is no limit.
@@ -129,9 +132,27 @@ func (s *Store) MarkDiskOnly(id, why, sha256 string) error {
 	})
 }
 
-// MarkExpired forgets an ended sandbox's last disk, and records that its output is gone.
-func (s *Store) MarkExpired(sandbox string) error {
+// expireBatch bounds the rows of a transaction, for which other writers wait.
+const expireBatch = 1000
+
+// Expire forgets an ended sandbox's steps, samples, requests and last disk, and
+// records that its output is gone. If it fails, it can be called again.
+func (s *Store) Expire(sandbox string) error {
+	for _, table := range []string{"steps", "samples"} {
+		kept, err := s.seqRange(table, sandbox)
+		for ; err == nil && kept.Len() > 0; kept.First += expireBatch {
+			err = s.write(func(tx *session) error {
+				return tx.exec("DELETE FROM "+table+" WHERE sandbox_id = $1 AND seq < $2", sandbox, kept.First+expireBatch)
+			})
+		}
+		if err != nil {
+			return err
+		}
+	}
 	return s.write(func(tx *session) error {
-		return tx.exec("UPDATE sandboxes SET checkpoint = NULL, expired = TRUE WHERE id = $1", sandbox)
+		return errors.Join(
+			tx.exec("DELETE FROM rewinds WHERE sandbox_id = $1", sandbox),
+			tx.exec("UPDATE execs SET request = 'null' WHERE sandbox_id = $1", sandbox),
+			tx.exec("UPDATE sandboxes SET checkpoint = NULL, expired = TRUE WHERE id = $1", sandbox))
 	})
 }

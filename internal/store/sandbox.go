@@ -39,7 +39,7 @@ type Sandbox struct {
 	Position
 	Written   bool // files have been uploaded to it
 	Retention Retention
-	Expired   bool // its last disk and its output have been deleted
+	Expired   bool // its last disk, output, steps and samples have been deleted
 }
 
 // Position is what is stored of a sandbox's state.

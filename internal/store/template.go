@@ -37,6 +37,11 @@ func template(s *session, org, ref string) (*Template, error) {
 		selectTemplates+"WHERE org_id = $1 AND name = $2 AND state = 'ready' ORDER BY created_at DESC LIMIT 1", org, ref)
 }
 
+// TemplateByCheckpoint returns an org's ready template that starts from a checkpoint, or nil.
+func (s *Store) TemplateByCheckpoint(org, checkpoint string) (*Template, error) {
+	return one(s.read, (*Template).fields, selectTemplates+"WHERE org_id = $1 AND checkpoint = $2 LIMIT 1", org, checkpoint)
+}
+
 // Templates returns an org's templates, newest first.
 func (s *Store) Templates(org string, retiredToo bool) ([]Template, error) {
 	return all(s.read, (*Template).fields,

@@ -83,6 +83,9 @@ func (s *Service) Pin(org, id string, pinned bool) (*api.Snapshot, error) {
 	defer s.Reserve(id)()
 	snap, err := s.cfg.Store.Snapshot(org, id)
 	if err != nil {
+		if t, _ := s.cfg.Store.TemplateByCheckpoint(org, id); t != nil { // a failure leaves the first error
+			err = api.Errorf(api.WrongState, "%s is the checkpoint of template %s, and needs no pin: it lasts until that is retired", id, t.ID)
+		}
 		return nil, err
 	}
 	snap.Pinned = pinned

@@ -167,12 +167,13 @@ func (s *Service) settle(sb *store.Sandbox, expired bool) error {
 	case !sb.State.Ended() || sb.Expired:
 		return nil
 	case expired:
-		if err := s.cfg.Store.MarkExpired(sb.ID); err != nil {
+		// The output goes first: once the row says expired, nothing comes back for it.
+		if err := errors.Join(s.cfg.Node.RemoveOutput(sb.ID), s.cfg.Store.Expire(sb.ID)); err != nil {
 			return err
 		}
 		s.Drop(sb.Checkpoint)
 		s.garbage.Store(true)
-		return s.cfg.Node.RemoveOutput(sb.ID)
+		return nil
 	case sb.Checkpoint == "" || sb.Checkpoint == sb.Head:
 		return nil
 	}

@@ -1,6 +1,7 @@
 package sandboxes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -30,13 +31,19 @@ func (s *Service) acquire(id string) (m *history.Manifest, release func(), err e
 	return m, release, err
 }
 
-// OpenSnapshot reads one of an org's snapshots, and keeps its data until release.
-func (s *Service) OpenSnapshot(org, id string) (m *history.Manifest, release func(), err error) {
-	defer s.cfg.Retention.Reserve(id)()
-	if _, err := s.cfg.Store.Snapshot(org, id); err != nil {
-		return nil, nil, err
+// Owner returns the sandbox that took one of an org's snapshots. A step may also
+// name the checkpoint of a template, whose owner is a sandbox without an id that
+// stands for the template.
+func (s *Service) Owner(org, snapshot string) (*store.Sandbox, error) {
+	snap, err := s.cfg.Store.Snapshot(org, snapshot)
+	if err == nil {
+		return s.cfg.Store.Sandbox(org, snap.SandboxID)
 	}
-	return s.acquire(id)
+	t, templateErr := s.cfg.Store.TemplateByCheckpoint(org, snapshot)
+	if t == nil {
+		return nil, cmp.Or(templateErr, err)
+	}
+	return &store.Sandbox{Org: org, TemplateID: t.ID, Image: t.Image, Spec: t.Spec}, nil
 }
 
 // Warm has the node keep copies of a template's checkpoint ready.

@@ -40,11 +40,7 @@ func (s *Service) Fork(org, id string, req api.Fork) (*api.Forked, error) {
 // ForkSnapshot starts copies of a snapshot.
 func (s *Service) ForkSnapshot(org, snapshot string, req api.Fork) (*api.Forked, error) {
 	defer s.cfg.Retention.Reserve(snapshot)()
-	snap, err := s.cfg.Store.Snapshot(org, snapshot)
-	if err != nil {
-		return nil, err
-	}
-	parent, err := s.cfg.Store.Sandbox(org, snap.SandboxID)
+	parent, err := s.Owner(org, snapshot)
 	if err != nil {
 		return nil, err
 	}

@@ -99,8 +99,8 @@ func (s *Service) addSnapshot(snap *api.Snapshot, events ...api.Event) error {
 	return err
 }
 
-// Rewind puts a sandbox back as it was at one of its own snapshots, or at one
-// that it descends from through forks.
+// Rewind puts a sandbox back as it was at one of its own snapshots, at one
+// that it descends from through forks, or at its template.
 func (s *Service) Rewind(org, id, snapshot string) (*api.Sandbox, error) {
 	defer s.cfg.Retention.Reserve(snapshot)()
 	sb, err := s.locked(org, id, func(ctx context.Context, sb *store.Sandbox) error {
@@ -138,9 +138,14 @@ func (s *Service) Rewound(id string, to *history.Manifest) {
 }
 
 func (s *Service) checkLineage(sb *store.Sandbox, snapshot string) error {
-	snap, err := s.cfg.Store.Snapshot(sb.Org, snapshot)
-	if err != nil || snap.SandboxID == sb.ID {
+	owner, err := s.Owner(sb.Org, snapshot)
+	if err != nil || owner.ID == sb.ID {
 		return err
+	}
+	if sb.TemplateID != "" {
+		if t, err := s.cfg.Store.Template(sb.Org, sb.TemplateID); err != nil || t.Checkpoint == snapshot {
+			return err
+		}
 	}
 	inherited, err := s.cfg.Store.Descends(sb.SnapshotID, snapshot)
 	if err == nil && !inherited {

@@ -14,11 +14,7 @@ import (
 
 // File reads a file or lists a directory in a snapshot. It starts no machine.
 func (s *Service) File(org, snapshot string, q api.SnapshotFileQuery) (*api.SnapshotFile, error) {
-	snap, err := s.cfg.Store.Snapshot(org, snapshot)
-	if err != nil {
-		return nil, err
-	}
-	sb, err := s.cfg.Store.Sandbox(org, snap.SandboxID)
+	sb, err := s.cfg.Sandboxes.Owner(org, snapshot)
 	if err != nil {
 		return nil, err
 	}
