@@ -199,9 +199,10 @@ func (b box) event(kind string, n int) (detail map[string]any) {
 	eventually(b.t, "there is an event "+kind, func() bool {
 		found := 0
 		for _, e := range must(b.c.Events(b.t.Context(), b.ID))(b.t) {
-			if e.Kind == kind {
+			switch e.Kind {
+			case kind:
 				found, detail = found+1, e.Detail
-			} else if e.Kind == "failed" {
+			case "failed":
 				b.t.Fatalf("%s failed: %v", b.ID, e.Detail)
 			}
 		}

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -37,7 +38,9 @@ func TestIdleSandboxSleepsAndWakes(t *testing.T) {
 
 func TestWorkingSandboxIsNotIdle(t *testing.T) {
 	t.Parallel()
+	listedRoutes.HandleFunc("/"+t.Name(), func(http.ResponseWriter, *http.Request) { time.Sleep(4 * time.Second) })
 	for name, script := range map[string]string{
+		"awaiting a reply":     `python3 -c 'import urllib.request as r; r.urlopen("` + listed.URL + "/" + t.Name() + `")' &`,
 		"a quiet command":      "sleep 4",
 		"computing unattended": "timeout 4 sh -c 'while :; do :; done' &",
 	} {
