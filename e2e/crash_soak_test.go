@@ -1,0 +1,5 @@
+//go:build soak
+
+package e2e
+
+func init() { crashSeeds = 100 }
