@@ -54,7 +54,9 @@ func measureOverhead(ctx context.Context, ours *numinous, _ system, n int) (on, 
 // job runs a script in a new sandbox. The clock runs until one more command has
 // answered, since that waits for the script's checkpoint.
 func (r results) job(ctx context.Context, ours *numinous, policy, series, script string) error {
-	sb, err := ours.createAs(ctx, api.CreateSandbox{Image: programs.Image, VCPU: ours.spec.VCPU, SnapshotPolicy: policy})
+	sb, err := ours.createAs(ctx, api.CreateSandbox{
+		Image: programs.Image, VCPU: ours.spec.VCPU, SnapshotPolicy: policy, Network: api.Network{Egress: api.EgressDeny},
+	})
 	if err != nil {
 		return err
 	}

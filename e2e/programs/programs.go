@@ -28,7 +28,7 @@ make -j"$(nproc)" CFLAGS="$CFLAGS -DLUA_USE_LINUX" MYLIBS=-ldl lua`
 	// Install unpacks ESLint, Express and Lodash from npm's cache.
 	Install = `cd /opt/app
 rm -rf node_modules
-npm install --offline --cache /opt/npm-cache --no-audit --no-fund --no-update-notifier --loglevel http`
+npm install --offline --cache /opt/npm-cache --no-audit --no-fund --no-update-notifier`
 )
 
 // Import adds the image to a server.

@@ -43,7 +43,8 @@ func TestCBuild(t *testing.T) {
 
 func TestNPMInstall(t *testing.T) {
 	trial{
-		job: Install, midway: "npm http",
+		env: map[string]string{"npm_config_loglevel": "silly"},
+		job: Install, midway: "sill(y)? (reify|tarball|ADD)",
 		check: `cd /opt/app && npm ls --all --offline >/dev/null
 echo 'const unused = 1' | node_modules/.bin/eslint --stdin --no-eslintrc --env es6 --rule no-unused-vars:1 | grep -o no-unused-vars
 node -e 'require("express")().get("/", (_, res) => res.json(require("lodash").chunk([1, 2, 3], 2)))
