@@ -40,11 +40,11 @@ type pool struct {
 
 // source identifies what a machine starts from. An image has only its disk.
 type source struct {
-	checkpoint string
-	disk       disk.Root
+	org, checkpoint string
+	disk            disk.Root
 }
 
-func sourceOf(m *history.Manifest) source { return source{m.ID, m.Disk} }
+func sourceOf(m *history.Manifest) source { return source{m.Org, m.ID, m.Disk} }
 
 type shelfKey struct {
 	source
@@ -215,6 +215,8 @@ func (p *pool) step(ctx context.Context) bool {
 	grow, shrink := p.plan(time.Now())
 	if shrink != nil {
 		surplus = shrink.pop()
+	} else if grow != nil { // the shelf may be dropped while its copy starts
+		defer p.launcher.history.Hold(grow.from)()
 	}
 	p.mu.Unlock()
 
