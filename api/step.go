@@ -36,8 +36,9 @@ type StepsQuery struct {
 type Steps struct {
 	SandboxID  string `json:"sandbox_id"`
 	Items      []Step `json:"items"`
-	Total      int64  `json:"total" doc:"How many steps the sandbox has had."`
+	Total      int64  `json:"total" doc:"How many steps the sandbox has had, or 0 once they have expired."`
 	NextBefore int64  `json:"next_before,omitempty" doc:"If there are older steps, the value of before that returns them."`
+	Expired    bool   `json:"expired,omitempty" doc:"Its steps have been deleted under its retention."`
 }
 
 // Step is a finished command, or a tool call inside one. Steps are numbered from
@@ -143,9 +144,9 @@ type FileChange struct {
 
 // DiffQuery is the query of GET S/steps/diff, which answers a [StepDiff].
 type DiffQuery struct {
-	Since int64 `query:"since" minimum:"0" doc:"From the disk after this step. 0 is the sandbox's start."`
-	Until int64 `query:"until" minimum:"1" doc:"To the disk after this step. Default: the newest on the line that leads to the present."`
-	Limit int   `query:"limit" default:"1000" minimum:"1" maximum:"10000" doc:"List at most this many changes."`
+	Since int64  `query:"since"` // from the disk after this step; 0 is the sandbox's start
+	Until *int64 `query:"until"` // to the disk after this one; nil is the newest that leads to the present
+	Limit int    `query:"limit"` // of the changes that are listed; 0 is 1,000
 }
 
 // StepDiff is the net change of the disk between two steps.
@@ -170,6 +171,7 @@ type Series struct {
 	Seq        []int64               `json:"seq"`
 	Columns    map[string][]*float64 `json:"columns" doc:"By field. null is unmeasured."`
 	NextBefore int64                 `json:"next_before,omitempty"`
+	Expired    bool                  `json:"expired,omitempty" doc:"Its steps have been deleted under its retention."`
 }
 
 // CompareQuery is the query of GET S/steps/compare, which answers a [Comparison].

@@ -51,7 +51,7 @@ type Bisection struct {
 	FirstBad    api.Step `json:"first_bad"`     // the first step after which the check was seen to fail
 	LastGoodSeq int64    `json:"last_good_seq"` // 0 is the start
 	// Suspects is the steps that could not be told apart from FirstBad, and itself.
-	// Their checkpoints are shared or gone, or the check could not run there.
+	// Their checkpoints are shared, gone or damaged, or the check could not run there.
 	Suspects []int64 `json:"suspects"`
 	// Check is the check's failure after FirstBad. It is nil if the check could not start.
 	Check  *api.Exec `json:"check,omitempty"`
@@ -122,6 +122,8 @@ func (c *Client) line(ctx context.Context, sandboxID string, good, bad int64) (l
 		page, err := c.Steps(ctx, sandboxID, q)
 		if err != nil {
 			return nil, err
+		} else if page.Expired {
+			return nil, api.Errorf(api.Expired, "the history of sandbox %s has expired; there are no steps left to search", sandboxID)
 		}
 		for _, step := range slices.Backward(page.Items) {
 			if step.Seq >= good && (step.Seq == want || bad == 0 && line == nil && !step.Abandoned) {
@@ -153,7 +155,10 @@ func (c *Client) probe(ctx context.Context, sandboxID string, seq int64, diskOnl
 		DiskOnly: diskOnly, SnapshotPolicy: api.PolicyOff, Labels: map[string]string{BisectLabel: sandboxID},
 		TTLSeconds: int(min(math.Ceil(check.TimeoutSec)+forkGraceSec, maxTTLSec)),
 	})
-	if err != nil {
+	// Of the server's faults in a fork, only those of the checkpoint itself are not retryable.
+	if e, ok := errors.AsType[*api.Error](err); ok && e.Cause == api.ProviderInfra && !e.Retryable {
+		return nil, api.Errorf(api.Expired, "the checkpoint after step %d is as good as gone", seq).Wrap(err)
+	} else if err != nil {
 		return nil, err
 	} else if len(forked.Children) == 0 {
 		return nil, api.Errorf(api.ProviderInfra, "the server started no fork; retry")

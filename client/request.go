@@ -137,7 +137,7 @@ func encodeQuery(query any) string {
 		if name == "" || value.IsZero() {
 			continue
 		}
-		switch value := value.Interface().(type) {
+		switch value := reflect.Indirect(value).Interface().(type) {
 		case []string:
 			values[name] = value
 		case time.Time:

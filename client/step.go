@@ -29,7 +29,7 @@ func (c *Client) Compare(ctx context.Context, sandboxID string, q api.CompareQue
 }
 
 // ForkStep starts copies of a sandbox as it was after step seq, or for 0 just
-// before its first.
+// before its first command.
 func (c *Client) ForkStep(ctx context.Context, sandboxID string, seq int64, req api.Fork) (*api.Forked, error) {
 	path := route("/sandboxes/%s/steps/%s/fork", sandboxID, strconv.FormatInt(seq, 10))
 	return call[api.Forked](ctx, c, request{method: http.MethodPost, path: path, json: req})

@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/numinous-sandbox/numinous/api"
 	"github.com/numinous-sandbox/numinous/client"
+	"github.com/numinous-sandbox/numinous/e2e/harness"
 )
 
 // bisect checks that no fork is left running.
@@ -100,4 +103,42 @@ func TestInterruptedBisectDestroysItsFork(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	equal(t, "the state of the fork", b.bisectForks()[0].State, api.Terminated)
+}
+
+func TestStepZeroPrecedesTheCommandAroundAToolCall(t *testing.T) {
+	t.Parallel()
+	b, ctx := boot(t), t.Context()
+	b.put("/agent.py", `
+import os, subprocess, time
+for i in (1, 2):
+    time.sleep(1)
+    subprocess.run(["bash", "-c", f"echo {i} >>/n"])
+while not os.path.exists("/stop"):
+    time.sleep(0.1)`)
+	atStart := func() {
+		b.children(must(b.c.ForkStep(ctx, b.ID, 0, api.Fork{}))(t))[0].expect("ls /agent.py; pgrep python3 || true", "/agent.py")
+	}
+	agent := b.start("python3 /agent.py")
+	eventually(t, "the tool calls are steps", func() bool { return len(b.stepList(api.StepsQuery{})) == 2 })
+	atStart()
+	b.put("/stop", "")
+	b.finish(agent)
+	atStart()
+	found := must(b.bisect(ctx, checking("sleep 0.2 && ! grep -q 1 /n")))(t)
+	equal(t, "the result", []any{found.FirstBad.Seq, found.FirstBad.Kind}, []any{int64(1), api.StepTool})
+}
+
+func TestBisectSkipsADamagedCheckpoint(t *testing.T) {
+	t.Parallel()
+	s := ownServer(t)
+	b := create(t, s, api.CreateSandbox{Image: harness.Image, SnapshotPolicy: api.PolicyPerExec})
+	good, damaged, bad := b.step("echo >/a"), b.step("echo >/b"), b.step("echo >/bad")
+	b.destroy()
+	succeed(t, s.Stop())
+	succeed(t, os.Truncate(filepath.Join(s.DataDir, "checkpoints", damaged.SnapshotID), 200))
+	succeed(t, s.Restart())
+
+	refused(b.c.ForkStep(t.Context(), b.ID, damaged.Seq, api.Fork{}))(t, api.ProviderInfra)
+	found := must(b.bisect(t.Context(), checking("! test -e /bad")))(t)
+	equal(t, "the result", []any{found.LastGoodSeq, found.Suspects}, []any{good.Seq, []int64{damaged.Seq, bad.Seq}})
 }

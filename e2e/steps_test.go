@@ -83,7 +83,7 @@ urllib.request.urlopen("` + inside(t, listed.URL) + `").read()'`)
 
 	b.destroy() // History outlives its sandbox.
 	equal(t, "all changes", b.changed(api.DiffQuery{}), "added /uploaded, added /w, added /w/a, added /w/c")
-	diff := must(b.c.Diff(ctx, b.ID, api.DiffQuery{Since: first.Seq, Until: second.Seq, Limit: 1}))(t)
+	diff := must(b.c.Diff(ctx, b.ID, api.DiffQuery{Since: first.Seq, Until: &second.Seq, Limit: 1}))(t)
 	sum := func(s string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(s))) }
 	equal(t, "a short diff", diff.FileChanges, api.FileChanges{Added: 1, Modified: 1, Deleted: 1, Truncated: true, Changes: []api.FileChange{{
 		Path: "/w/a", Op: api.FileModified, Kind: api.KindRegular, SizeBytes: 9, SizeBeforeBytes: 4, SHA256: sum("one\nmore\n"), SHA256Before: sum("one\n"),
@@ -105,7 +105,7 @@ func TestStepsFormATree(t *testing.T) {
 	}
 	equal(t, "steps", shape(), "1<0:false 2<1:true 3<1:false ")
 	equal(t, "the files of a step after a rewind", summary(three.Files), "added /three")
-	equal(t, "changes between branches", b.changed(api.DiffQuery{Since: two.Seq, Until: three.Seq}), "added /three, deleted /two")
+	equal(t, "changes between branches", b.changed(api.DiffQuery{Since: two.Seq, Until: &three.Seq}), "added /three, deleted /two")
 
 	child := b.children(must(b.c.ForkStep(ctx, b.ID, one.Seq, api.Fork{}))(t))[0]
 	child.sh("echo >/three")
@@ -294,6 +294,7 @@ func TestHistoryRefusals(t *testing.T) {
 		"GET S/steps?before=9223372036854775807":                      "",
 		"GET S/steps/series?fields=cost":                              api.Validation,
 		"GET S/steps/diff?since=-1":                                   api.Validation,
+		"GET S/steps/diff?until=-1":                                   api.Validation,
 		"GET S/steps/diff?until=2":                                    api.NotFound,
 		"GET S/steps/compare":                                         api.Validation,
 		"GET S/steps/compare?against=sbx_none":                        api.NotFound,
@@ -392,4 +393,34 @@ func TestRerunPassesOverToolCallsWithoutCheckpoints(t *testing.T) {
 	r := must(b.c.Rerun(t.Context(), b.ID, 0, api.Rerun{}))(t)
 	adopt(t, b.c, &r.Child)
 	equal(t, "the step that was rerun", []any{r.Comparison.Step.Seq, r.Comparison.Same}, []any{whole.Seq, true})
+}
+
+func TestStepZeroIsTheStart(t *testing.T) {
+	t.Parallel()
+	b, ctx := bootPerExec(t), t.Context()
+	one := b.step("echo >/one")
+	equal(t, "changes back to the start", b.changed(api.DiffQuery{Since: one.Seq, Until: new(int64(0))}), "deleted /one")
+	equal(t, "changes up to the start", b.changed(api.DiffQuery{Until: new(int64(0))}), "")
+
+	b.children(must(b.c.ForkStep(ctx, b.ID, 0, api.Fork{}))(t))
+	equal(t, "the step of a fork from the template", must(b.c.Tree(ctx, b.ID))(t).Nodes[1].ParentSeq, new(int64(0)))
+}
+
+func TestExpiredHistoryIsNotTakenForAnEmptyOne(t *testing.T) {
+	t.Parallel()
+	b, ctx := bootPerExec(t), t.Context()
+	b.sh("echo >/a")
+	child := b.fork(1)[0]
+	b.destroy()
+	must(b.c.PatchSnapshotPolicy(ctx, b.ID, api.PatchSnapshotPolicy{SnapshotTTLSeconds: new(1)}))(t)
+	eventually(t, "the steps expire", func() bool { return must(b.c.Steps(ctx, b.ID, api.StepsQuery{}))(t).Expired })
+
+	equal(t, "the series has expired", must(b.c.Series(ctx, b.ID, api.SeriesQuery{}))(t).Expired, true)
+	equal(t, "the step of its fork", must(b.c.Tree(ctx, b.ID))(t).Nodes[1].ParentSeq, nil)
+	refused(b.c.Diff(ctx, b.ID, api.DiffQuery{}))(t, api.Expired)
+	refused(b.c.Compare(ctx, b.ID, api.CompareQuery{Against: child.ID}))(t, api.Expired)
+	refused(b.c.Compare(ctx, child.ID, api.CompareQuery{Against: b.ID}))(t, api.Expired)
+	refused(b.c.ForkStep(ctx, b.ID, 0, api.Fork{}))(t, api.Expired)
+	refused(b.c.Rerun(ctx, b.ID, 1, api.Rerun{}))(t, api.Expired)
+	refused(b.bisect(ctx, checking("false")))(t, api.Expired)
 }

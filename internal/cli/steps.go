@@ -33,12 +33,15 @@ func (a *app) steps() *cobra.Command {
 
 func (a *app) diff() *cobra.Command {
 	var q api.DiffQuery
-	cmd := a.command("diff ID", "List the files that changed between two steps", cobra.ExactArgs(1), func(ctx context.Context, args []string) error {
+	var until int64
+	var cmd *cobra.Command
+	cmd = a.command("diff ID", "List the files that changed between two steps", cobra.ExactArgs(1), func(ctx context.Context, args []string) error {
+		q.Until = ifSet(cmd, "until", &until)
 		return a.show(a.client.Diff(ctx, args[0], q))
 	})
 	f := cmd.Flags()
 	f.Int64Var(&q.Since, "since", 0, "from the disk after this `STEP` (default: the start)")
-	f.Var(positive(&q.Until, 0), "until", "to the disk after this step (default: the last)")
+	f.Int64Var(&until, "until", 0, "to the disk after this `STEP`, where 0 is the start (default: the last)")
 	f.Var(positive(&q.Limit, 1000), "limit", "list at most N changes")
 	return cmd
 }

@@ -17,9 +17,9 @@ import (
 func historyTable(result any) []row {
 	switch r := result.(type) {
 	case *api.Steps:
-		return noting(stepsTable(r.Items), r.NextBefore != 0, "older steps: --before %d", r.NextBefore)
+		return noting(noting(stepsTable(r.Items), r.Expired, "its history has expired"), r.NextBefore != 0, "older steps: --before %d", r.NextBefore)
 	case *api.Series:
-		return noting(seriesTable(r), r.NextBefore != 0, "older steps: --before %d", r.NextBefore)
+		return noting(noting(seriesTable(r), r.Expired, "its history has expired"), r.NextBefore != 0, "older steps: --before %d", r.NextBefore)
 	case *api.StepDiff:
 		rows := rowsOf(r.Changes, row{"CHANGE", "KIND", "BEFORE", "AFTER", "PATH"}, func(c api.FileChange) row {
 			return row{c.Op, c.Kind, size(c.SizeBeforeBytes), size(c.SizeBytes), c.Path}

@@ -4,8 +4,29 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/danielgtaylor/huma/v2"
+
 	"github.com/numinous-sandbox/numinous/api"
 )
+
+// diffInput spells out an api.DiffQuery, since huma takes no pointer as a parameter.
+type diffInput struct {
+	ID    string `path:"id"`
+	Since int64  `query:"since" minimum:"0" doc:"From the disk after this step. 0 is the sandbox's start."`
+	Until int64  `query:"until" minimum:"0" doc:"To the disk after this step, which may be 0. Default: the newest on the line that leads to the present."`
+	Limit int    `query:"limit" default:"1000" minimum:"1" maximum:"10000" doc:"List at most this many changes."`
+
+	query api.DiffQuery
+}
+
+// Resolve tells an until of 0 from none.
+func (in *diffInput) Resolve(ctx huma.Context) []error {
+	in.query = api.DiffQuery{Since: in.Since, Limit: in.Limit}
+	if ctx.Query("until") != "" {
+		in.query.Until = &in.Until
+	}
+	return nil
+}
 
 func (r routes) steps() {
 	type stepsInput struct {
@@ -24,13 +45,9 @@ func (r routes) steps() {
 		func(ctx context.Context, in *seriesInput) (*api.Series, error) {
 			return r.Steps.Series(ctx, org(ctx), in.ID, in.SeriesQuery)
 		})
-	type diffInput struct {
-		ID string `path:"id"`
-		api.DiffQuery
-	}
 	answer(r, op("GET /sandboxes/{id}/steps/diff", "diff-steps", "List the files that changed between two steps"),
 		func(ctx context.Context, in *diffInput) (*api.StepDiff, error) {
-			return r.Steps.Diff(ctx, org(ctx), in.ID, in.DiffQuery)
+			return r.Steps.Diff(ctx, org(ctx), in.ID, in.query)
 		})
 	type compareInput struct {
 		ID string `path:"id"`

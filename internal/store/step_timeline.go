@@ -26,12 +26,14 @@ func (s *Store) FirstSnapshot(sb *Sandbox) (*api.Snapshot, error) {
 // Relative is a sandbox in a family of forks.
 type Relative struct {
 	api.TreeNode
-	Taken time.Time // of the snapshot that it was forked from; zero if that is gone
+	Taken time.Time // of the snapshot or template that it was forked from; zero if that, or the steps around it, are gone
 }
 
 const selectRelatives = `SELECT b.id, b.parent_id, b.snapshot_id, b.state, b.created_at,
 	(SELECT COALESCE(MAX(seq), 0) FROM steps WHERE sandbox_id = b.id),
-	(SELECT created_at FROM snapshots WHERE id = b.snapshot_id) FROM sandboxes b `
+	COALESCE(
+		(SELECT s.created_at FROM snapshots s JOIN sandboxes o ON o.id = s.sandbox_id WHERE s.id = b.snapshot_id AND NOT o.expired),
+		(SELECT created_at FROM templates WHERE id = b.template_id AND checkpoint = b.snapshot_id)) FROM sandboxes b `
 
 func (r *Relative) fields() []any {
 	return []any{&r.ID, &r.ParentID, &r.SnapshotID, &r.State, nanos{&r.CreatedAt}, &r.Steps, nanos{&r.Taken}}

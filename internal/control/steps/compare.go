@@ -27,7 +27,7 @@ func (s *Service) Compare(ctx context.Context, org, id string, q api.CompareQuer
 }
 
 func (s *Service) lineSteps(ctx context.Context, org, id string, skip, limit int) ([]api.Step, error) {
-	p, err := s.open(ctx, org, id)
+	p, err := s.openKept(ctx, org, id)
 	if err != nil {
 		return nil, err
 	}

@@ -32,21 +32,22 @@ const (
 
 // Diff returns the net change of a sandbox's disk between two steps.
 func (s *Service) Diff(ctx context.Context, org, id string, q api.DiffQuery) (*api.StepDiff, error) {
-	p, err := s.open(ctx, org, id)
+	p, err := s.openKept(ctx, org, id)
 	if err != nil {
 		return nil, err
 	}
-	if q.Until == 0 {
-		if q.Until, err = p.head(); err != nil {
-			return nil, err
-		}
+	var until int64
+	if q.Until != nil {
+		until = *q.Until
+	} else if until, err = p.head(); err != nil {
+		return nil, err
 	}
-	diff := &api.StepDiff{SandboxID: id, Since: q.Since, Until: q.Until, FileChanges: api.FileChanges{Changes: []api.FileChange{}}}
-	if q.Since == 0 && q.Until == 0 {
+	diff := &api.StepDiff{SandboxID: id, Since: q.Since, Until: until, FileChanges: api.FileChanges{Changes: []api.FileChange{}}}
+	if q.Since == 0 && until == 0 {
 		return diff, nil
 	}
 	from, errFrom := p.checkpointAfter(q.Since)
-	to, errTo := p.checkpointAfter(q.Until)
+	to, errTo := p.checkpointAfter(until)
 	if err := cmp.Or(errFrom, errTo); err != nil {
 		return nil, err
 	}
@@ -54,7 +55,7 @@ func (s *Service) Diff(ctx context.Context, org, id string, q api.DiffQuery) (*a
 	if err != nil {
 		return nil, err
 	} else if changes.Unavailable != "" {
-		return nil, api.Errorf(api.Expired, "the checkpoint of step %d or of step %d has expired; compare newer steps", q.Since, q.Until)
+		return nil, api.Errorf(api.Expired, "the checkpoint of step %d or of step %d has expired; compare newer steps", q.Since, until)
 	}
 	diff.FileChanges = *changes
 	return diff, nil

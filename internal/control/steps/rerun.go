@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/internal/node"
 	"github.com/numinous-sandbox/numinous/internal/plane"
 )
 
@@ -17,9 +18,9 @@ const (
 )
 
 // Fork starts copies of a sandbox as it was after a step. For step 0 that is as
-// it was just before its first.
+// it was just before its first command.
 func (s *Service) Fork(ctx context.Context, org, id string, seq int64, req api.Fork) (*api.Forked, error) {
-	p, err := s.open(ctx, org, id)
+	p, err := s.openKept(ctx, org, id)
 	if err != nil {
 		return nil, err
 	}
@@ -27,10 +28,47 @@ func (s *Service) Fork(ctx context.Context, org, id string, seq int64, req api.F
 	if err != nil {
 		return nil, err
 	}
-	if seq == 0 && s.keptBefore(next) {
+	if seq != 0 || next == nil {
+		return s.forkAfter(p, seq, req)
+	}
+	if isTool(next) { // a fork from just before it would carry on with its command
+		if next.BeforeSnapshotID, err = p.beforeCommand(next); err != nil {
+			return nil, err
+		}
+	}
+	if s.keptBefore(next) {
 		return s.cfg.Sandboxes.ForkAt(org, id, next.BeforeSnapshotID, req)
 	}
-	return s.forkAfter(p, seq, req)
+	return s.forkAfter(p, 0, req)
+}
+
+// beforeCommand returns the checkpoint before the command that a tool call ran
+// inside, or the call's own if this sandbox did not start that command.
+func (p *past) beforeCommand(tool *api.Step) (string, error) {
+	command, err := p.commandAround(tool)
+	if err != nil {
+		return "", err
+	} else if !isTool(command) {
+		return command.BeforeSnapshotID, nil
+	}
+	// A command that still runs has no step, so go back over the checkpoints taken since it began.
+	id := tool.BeforeSnapshotID
+	exec, err := p.store.Exec(p.sb.Org, tool.ExecID)
+	for err == nil {
+		var snap *api.Snapshot
+		if snap, err = p.store.Snapshot(p.sb.Org, id); err != nil {
+			break
+		}
+		uploads := snap.Kind == string(node.KindPreExec) && strings.HasPrefix(lineOf(&exec.Exec), snap.Command)
+		if uploads || snap.SandboxID != p.sb.ID || snap.CreatedAt.Before(exec.StartedAt) {
+			return id, nil
+		}
+		id = snap.ParentID
+	}
+	if api.AsError(err).Cause == api.NotFound {
+		return id, nil
+	}
+	return "", err
 }
 
 func (s *Service) forkAfter(p *past, seq int64, req api.Fork) (*api.Forked, error) {
@@ -79,7 +117,7 @@ func (p *past) commandAround(tool *api.Step) (*api.Step, error) {
 // Rerun forks a sandbox as it was after step seq, and runs the next step in the
 // fork. If it fails, it leaves no fork running.
 func (s *Service) Rerun(ctx context.Context, org, id string, seq int64, req api.Rerun) (*api.RerunResult, error) {
-	p, err := s.open(ctx, org, id)
+	p, err := s.openKept(ctx, org, id)
 	if err != nil {
 		return nil, err
 	}

@@ -47,7 +47,7 @@ func (s *Service) Series(ctx context.Context, org, id string, q api.SeriesQuery)
 		return nil, err
 	}
 	series := &api.Series{
-		SandboxID: id, Columns: map[string][]*float64{}, NextBefore: older(p.kept, page),
+		SandboxID: id, Columns: map[string][]*float64{}, NextBefore: older(p.kept, page), Expired: p.sb.Expired,
 		T:   column(rows, func(s *store.Step) time.Time { return s.EndedAt }),
 		Seq: column(rows, func(s *store.Step) int64 { return s.Seq }),
 	}

@@ -65,6 +65,15 @@ func (s *Service) open(ctx context.Context, org, id string) (*past, error) {
 	return &past{lineage: newLineage(kept, rewinds), store: s.cfg.Store, sb: sb}, err
 }
 
+// openKept is open for the answers that would mistake a deleted history for an empty one.
+func (s *Service) openKept(ctx context.Context, org, id string) (*past, error) {
+	p, err := s.open(ctx, org, id)
+	if err == nil && p.sb.Expired {
+		return nil, api.Errorf(api.Expired, "the history of sandbox %s has expired; set a longer snapshot_ttl_seconds to keep that of others", id)
+	}
+	return p, err
+}
+
 // view returns what a client sees of a row.
 func (p *past) view(row *store.Step) api.Step {
 	step := row.Step
@@ -140,7 +149,7 @@ func (s *Service) List(ctx context.Context, org, id string, q api.StepsQuery) (*
 		}
 		page = page.Newest(len(steps), 0)
 	}
-	return &api.Steps{SandboxID: id, Items: steps, Total: p.kept.Last, NextBefore: older(p.kept, page)}, nil
+	return &api.Steps{SandboxID: id, Items: steps, Total: p.kept.Last, NextBefore: older(p.kept, page), Expired: p.sb.Expired}, nil
 }
 
 // fillNewest returns as many of the last steps as one request can afford the detail of.
