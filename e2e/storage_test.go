@@ -137,7 +137,7 @@ func TestHostDiskFills(t *testing.T) {
 		succeed(t, syscall.Fallocate(int(filler.Fd()), 0, 0, int64(fs.Bavail)*fs.Bsize-free))
 	}
 
-	leave(8 << 20)
+	leave(12 << 20) // within the reserve, and above the floor
 	refused(s.Client.Create(t.Context(), request))(t, api.ProviderCapacity)
 	b.sh("echo after > /f; dd if=/dev/urandom of=/dev/shm/big bs=1M count=40 2>/dev/null")
 	want := b.get("/dev/shm/big")
@@ -152,4 +152,44 @@ func TestHostDiskFills(t *testing.T) {
 	fork.expect("cat /f", "after")
 	equal(t, "its memory is whole", fork.get("/dev/shm/big") == want, true)
 	b.forkSnapshot(before).expect("cat /f", "before")
+}
+
+func TestHostDiskFillsFromASandbox(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	succeed(t, syscall.Mount("none", dir, "tmpfs", 0, "size=450m"))
+	t.Cleanup(func() { succeed(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
+	data := filepath.Join(dir, "data")
+	s := startServer(t, harness.Options{Flags: []string{"--pool-size", "0", "--data-dir", data}})
+	s.DataDir = data
+	request := api.CreateSandbox{Image: harness.Image, SnapshotPolicy: "off"}
+	a, b := create(t, s, request), create(t, s, request)
+	b.sh("echo before > /f")
+	before := b.snapshot()
+	b.sh("head -c 40000000 /dev/urandom >/dev/shm/held")
+
+	for _, fill := range []struct{ write, remove string }{
+		{"head -c 400000000 /dev/urandom >/big", "rm /big"},
+		{"mkdir /many; head -c 400000000 /dev/zero | split -b 500000 - /many/", "rm -r /many"},
+	} {
+		e := a.exec(api.RunCommand{Command: fill.write, TimeoutSec: 120})
+		equal(t, "the writer is told", strings.Contains(e.Stderr, "No space left on device"), true)
+		b.expect("cat /f", "before")
+		refused(s.Client.Create(t.Context(), request))(t, api.ProviderCapacity)
+		refused(s.Client.Suspend(t.Context(), b.ID))(t, api.ProviderCapacity)
+		e = b.exec(api.RunCommand{Command: "head -c 30000000 /dev/zero"})
+		equal(t, "bulk output is cut and flagged", []any{e.ExitCode, e.StdoutBytes < 1<<20, e.Message != ""}, []any{0, true, true})
+		var fs syscall.Statfs_t
+		succeed(t, syscall.Statfs(dir, &fs))
+		equal(t, "the floor is left", int64(fs.Bavail)*fs.Bsize > 16<<20, true)
+
+		a.expect(fill.remove+" && echo gone", "gone")
+		b.sh("head -c 20000000 /dev/zero >/room && rm /room")
+	}
+
+	b.sh("echo after > /f")
+	want := b.sh("cat /f; cksum /dev/shm/held")
+	b.forkSnapshot(b.snapshot()).expect("cat /f; cksum /dev/shm/held", want)
+	b.forkSnapshot(before).expect("cat /f", "before")
+	must(s.Admin("verify"))(t)
 }

@@ -24,6 +24,10 @@ type log struct {
 	frozen int64 // blocks below this belong to a snapshot
 	end    int64
 	free   []run // between frozen and end; sorted, and no two touch
+
+	floor    pack.Floor // for file data; the tree is exempt, so that deletes can be committed
+	released int64      // since the last look at the host
+	low      bool       // whether the host has been short of room since the last commit
 }
 
 type run struct{ off, len int64 }
@@ -47,7 +51,11 @@ func (l *log) allocate(n int64) run {
 }
 
 func (l *log) release(r run) {
-	if r.len >= discardAtOnce {
+	// A host that is short of room takes no automatic checkpoints, so no commit is coming.
+	if l.released += r.len; l.released >= pack.LookEvery {
+		l.released, l.low = 0, l.low || pack.Low(l.file)
+	}
+	if r.len >= discardAtOnce || l.low {
 		_ = l.discard(r) // discardFree tries again, and reports
 	}
 	i, _ := slices.BinarySearchFunc(l.free, r.off, func(f run, off int64) int { return cmp.Compare(f.off, off) })
@@ -65,6 +73,7 @@ func (l *log) release(r run) {
 
 // discardFree returns the free blocks to the host, for good.
 func (l *log) discardFree() error {
+	l.low = false
 	for len(l.free) > 0 {
 		last := l.free[len(l.free)-1]
 		if err := l.discard(last); err != nil {

@@ -46,6 +46,9 @@ func (fs *FS) move(key, val string, from map[pack.ID]bool) (string, error) {
 	if err != nil || !from[e.Pack] {
 		return val, err
 	}
+	if err := fs.log.floor.Take(fs.log.file, e.Len); err != nil {
+		return val, err
+	}
 	b, off := make([]byte, e.Len), fs.log.end
 	if err := fs.read(e, b, 0); err != nil {
 		return val, err

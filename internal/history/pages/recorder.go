@@ -31,6 +31,7 @@ var (
 type Recorder struct {
 	memory io.ReaderAt
 	log    *pack.Writer
+	floor  pack.Floor
 	retry  []Range // of a Store that failed
 
 	mu     sync.Mutex // among Store's workers
@@ -68,7 +69,7 @@ func (r *Recorder) store(batch Range, b []byte) error {
 	}
 	for i, j := range runs(changed) {
 		if changed[i].pack != 0 && err == nil {
-			_, err = r.log.File.WriteAt(b[i*Size:j*Size], changed[i].off())
+			err = r.write(b[i*Size:j*Size], changed[i].off())
 		}
 	}
 	for i := range slots {
@@ -184,11 +185,19 @@ func (r *Recorder) move(_, val string, from map[pack.ID]bool) (string, error) {
 
 func (r *Recorder) append(b []byte) error {
 	size := pack.Align(int64(len(b)))
-	if _, err := r.log.File.WriteAt(slices.Concat(b, zeroPage[:size-int64(len(b))]), r.end); err != nil {
+	if err := r.write(slices.Concat(b, zeroPage[:size-int64(len(b))]), r.end); err != nil {
 		return err
 	}
 	r.end += size
 	return nil
+}
+
+func (r *Recorder) write(b []byte, off int64) error {
+	if err := r.floor.Take(r.log.File, int64(len(b))); err != nil {
+		return err
+	}
+	_, err := r.log.File.WriteAt(b, off)
+	return err
 }
 
 // each visits the ranges in batches, on several cores if there are many.

@@ -10,7 +10,6 @@ package spool
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"log/slog"
@@ -18,15 +17,12 @@ import (
 	"path/filepath"
 	"sync"
 
-	"golang.org/x/sys/unix"
+	"github.com/numinous-sandbox/numinous/internal/pack"
 )
 
-const (
-	// Output never takes the last of the host's disk. A stream looks at what is
-	// left each time it has grown by checkEvery.
-	reserve    = 1 << 30
-	checkEvery = 16 << 20
-)
+// smallOutput is how much of a stream is kept on a disk that is down to its floor,
+// so that the commands that make room can still be heard.
+const smallOutput = 64 << 10
 
 // Store is a directory with a directory for each sandbox that has output.
 type Store struct {
@@ -68,6 +64,8 @@ type Writer struct {
 	path  string
 	file  *os.File
 
+	head, rest pack.Floor // up to smallOutput, and beyond
+
 	mu      sync.Mutex
 	size    int64
 	synced  int64 // what a crash of the host would leave, at least
@@ -78,7 +76,7 @@ type Writer struct {
 
 // Append opens a stream, new or left by an earlier process.
 func (s *Store) Append(k Key) *Writer {
-	w := &Writer{store: s, path: s.path(k), size: s.Size(k)}
+	w := &Writer{store: s, path: s.path(k), size: s.Size(k), head: pack.Floor{Small: true}}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.live[w.path] = w
@@ -154,11 +152,12 @@ func (w *Writer) write(b []byte, off int64) (int, error) {
 	if err := w.open(); err != nil {
 		return 0, err
 	}
-	if off/checkEvery != (off+int64(len(b)))/checkEvery {
-		var st unix.Statfs_t
-		if unix.Statfs(w.path, &st) == nil && st.Bavail*uint64(st.Bsize) < reserve {
-			return 0, fmt.Errorf("less than %d MiB of disk is left", reserve>>20)
-		}
+	floor := &w.rest
+	if off+int64(len(b)) <= smallOutput {
+		floor = &w.head
+	}
+	if err := floor.Take(w.file, int64(len(b))); err != nil {
+		return 0, err
 	}
 	return w.file.WriteAt(b, off)
 }
