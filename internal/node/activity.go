@@ -33,6 +33,7 @@ type vitals struct {
 	commands  []*command
 	transfers int
 	computing bool
+	writing   bool // by itself, and so probably since the last reading too
 	stalled   bool // as last reported
 
 	used                       time.Time // a command, a transfer or the machine last began or ended
@@ -87,6 +88,7 @@ func (v *vitals) observe(r reading, every time.Duration) (sample Sample, due boo
 		if v.computing = (r.CPU-v.window.CPU)*computingShare >= span; v.computing {
 			v.cpu = r.at
 		}
+		v.writing = r.DiskChanges != v.window.DiskChanges && v.window.at.After(v.used)
 		v.window = r
 	}
 
@@ -158,8 +160,8 @@ func (k *keeper) activity(now time.Time) (a Activity) {
 			execs = append(execs, c.ID)
 		}
 	}
-	if len(execs)+len(awaited)+v.transfers == 0 && !v.computing {
-		a.IdleSince = newest(v.used, v.cpu, network)
+	if len(execs)+len(awaited)+v.transfers == 0 && !v.computing && !v.writing {
+		a.IdleSince = newest(v.used, v.cpu, v.process, v.file, network)
 	}
 	a.Last = newest(v.used, v.output, v.cpu, v.process, v.file, network)
 	if len(execs) == 0 || v.transfers > 0 || k.m == nil || now.Sub(a.Last) < k.n.config.StallAfter {

@@ -108,3 +108,23 @@ func TestWaitingForAReply(t *testing.T) {
 	fmt.Fprintln(conn, "yes")
 	h.eventually("it is idle, with its connection open", func() bool { return h.idle("a") })
 }
+
+func TestLightWorkIsNotIdle(t *testing.T) {
+	t.Parallel()
+	for name, work := range map[string]string{
+		"writing files":      `open("/f", "a").write("x")`,
+		"starting processes": `os.spawnl(os.P_WAIT, "/bin/true", "true")`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := newHost(t, node.Config{PoolSize: -1, SampleEvery: time.Second})
+			h.start("a", h.image)
+			h.begin("a", guest.Command{Argv: []string{"python3", "-uc", "import os, time\nprint()\nwhile not os.path.exists('/stop'): time.sleep(0.3); " + work}})
+			time.Sleep(3 * time.Second)
+			if since := h.activity("a").IdleSince; !since.IsZero() && time.Since(since) > time.Second {
+				t.Errorf("idle for %v", time.Since(since))
+			}
+			h.sh("a", "touch /stop", "")
+			h.eventually("it is idle", func() bool { return h.idle("a") })
+		})
+	}
+}

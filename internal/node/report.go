@@ -86,8 +86,8 @@ type Sample struct {
 type Activity struct {
 	// Last is when it last did anything.
 	Last time.Time
-	// IdleSince is zero while it computes, runs a command or a transfer, or waits
-	// for a reply from the network.
+	// IdleSince is zero while it computes, writes files, runs a command or a transfer,
+	// or waits for a reply from the network. A process's start or exit moves it on.
 	IdleSince time.Time
 	// Stall is nil unless a command runs and nothing has happened for Config.StallAfter.
 	Stall *Stall
