@@ -60,20 +60,20 @@ func (k *keeper) checkpointIfWanted(m *machine, kind roundKind) {
 func (k *keeper) capture(ctx context.Context, m *machine, kind Kind, commit func(*history.Manifest) error, done func(error)) error {
 	k.storing <- struct{}{}
 	mark := &steps.Mark{Begun: time.Now()}
-	var uploaded bool
-	k.locked(func() { uploaded, k.uploaded = k.uploaded, false })
+	var uploaded, reaped bool
+	k.locked(func() { uploaded, reaped, k.uploaded, k.reaped = k.uploaded, k.reaped, false, false })
 	pending, err := m.Capture(ctx, plane.CheckpointOptions{})
 	mark.Ended = time.Now()
 
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if err != nil {
-		k.uploaded = k.uploaded || uploaded
+		k.uploaded, k.reaped = k.uploaded || uploaded, k.reaped || reaped
 		<-k.storing
 		return err
 	}
 	previous := k.tracker.Latest()
-	k.heldTool = ""
+	k.heldTool, k.letGo = "", false
 	k.schedule.Took(kind, mark.Begun, mark.Ended)
 	k.tracker.Checkpointed(mark)
 	k.journal.add(func() {

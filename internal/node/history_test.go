@@ -11,6 +11,7 @@ import (
 	"github.com/numinous-sandbox/numinous/internal/guest"
 	"github.com/numinous-sandbox/numinous/internal/history"
 	"github.com/numinous-sandbox/numinous/internal/node"
+	"github.com/numinous-sandbox/numinous/internal/plane"
 )
 
 func TestEachCommandHasItsOwnCheckpoint(t *testing.T) {
@@ -124,6 +125,46 @@ for i in range(4):
 			h.eventually("the fork's agent is done", func() bool { return len(h.seen().steps) == 2*calls+1 })
 			h.sh("b", "cat /f", "3")
 		})
+	}
+}
+
+func TestAToolCallsCheckpointPrecedesWhatFollows(t *testing.T) {
+	for name, call := range map[string]string{
+		"wait4":          `subprocess.run(argv)`,
+		"waitid":         `os.waitid(os.P_PID, os.posix_spawnp("bash", argv, os.environ), os.WEXITED)`,
+		"with a handler": `signal.signal(signal.SIGCHLD, lambda *_: None); subprocess.run(argv)`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := newHost(t, noPool)
+			h.startWith("a", h.image, node.PerTool)
+			h.wait(h.exec("a", guest.Command{Argv: []string{"python3", "-c", `import os, signal, subprocess, time
+time.sleep(0.1)
+for i in range(3):
+    argv = ["bash", "-c", f"echo call {i} >/f"]
+    ` + call + `
+    with open("/f", "w") as f: f.write("agent")
+    time.sleep(0.1)`}}))
+			steps := h.flushed("a").steps
+			if len(steps) != 4 || steps[3].Ended.Sub(steps[0].Started) > 2*plane.MaxHold {
+				t.Fatalf("got %+v", steps)
+			}
+			for i, s := range steps[:3] {
+				if got := h.file(s.After, "/f"); got != fmt.Sprint("call ", i) {
+					t.Errorf("call %d left %q", i, got)
+				}
+			}
+		})
+	}
+}
+
+func TestAnAgentGoesOnIfACheckpointFails(t *testing.T) {
+	h := newHost(t, noPool)
+	h.startWith("a", h.image, node.PerTool)
+	e := h.begin("a", guest.Command{Argv: []string{"python3", "-c", `import os, time; time.sleep(0.1); os.system("echo; sleep 0.3; :")`}})
+	h.machines[0].failing.Store(true)
+	began := time.Now()
+	if h.wait(e); time.Since(began) >= plane.MaxHold {
+		t.Errorf("it took %v", time.Since(began))
 	}
 }
 

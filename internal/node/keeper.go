@@ -39,6 +39,8 @@ type keeper struct {
 	claimed, armed bool
 	held           bool   // a start waits
 	heldTool       string // its command, if it is a tool call
+	// A parent waits, having reaped a tool call. A round that takes no checkpoint must let it go.
+	reaped, letGo bool
 
 	finished []*command               // have ended, and their processes' events may be on the way
 	waiting  map[*steps.Call]*command // for their checkpoints
@@ -72,6 +74,7 @@ func (k *keeper) attach(m *machine, from *history.Manifest, continues bool) {
 		k.schedule, k.tracker, k.uploaded = policy.New(k.policy, now, m.processes), steps.New(&steps.Mark{ID: from.ID}), false
 	}
 	k.m, k.claimed, k.armed, k.held, k.heldTool = m, false, false, false, ""
+	k.reaped, k.letGo = false, false
 	k.vitals.begin(now, k.s.traffic.Totals())
 	if from.Memory == nil {
 		k.demand(now, policy.Reason{Kind: policy.Boot})
@@ -178,6 +181,9 @@ func (k *keeper) take(m *machine, events []plane.ProcessEvent) {
 		case plane.Held:
 			k.armed, k.held, k.heldTool = false, true, k.tracker.Held(e)
 			k.schedule.Held(e.At, k.heldTool != "")
+			continue
+		case plane.Reaped:
+			k.reaped = true
 			continue
 		case plane.Started:
 			ended = k.tracker.Started(e)

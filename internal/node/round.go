@@ -27,7 +27,7 @@ func (k *keeper) plan() {
 	if !k.armed {
 		sooner(k.schedule.NextHold())
 	}
-	if k.held || !k.claimed {
+	if k.held || k.reaped || !k.claimed {
 		sooner(now)
 	}
 	if k.timer == nil {
@@ -90,7 +90,8 @@ func (k *keeper) round(kind roundKind) {
 		asked, finished = k.paid, nil
 	}
 	_, wanted := k.wanted(kind, now)
-	read := wanted || !now.Before(k.vitals.nextReading(k.n.config.SampleEvery))
+	k.letGo, k.reaped = k.letGo || k.reaped, false
+	read := wanted || k.letGo || !now.Before(k.vitals.nextReading(k.n.config.SampleEvery))
 	k.mu.Unlock()
 
 	if read || len(finished) > 0 {
@@ -169,16 +170,16 @@ func (k *keeper) wanted(kind roundKind, now time.Time) (policy.Reason, bool) {
 	return r, !due.IsZero() && !now.Before(due) && (demanded || kind == timedRound)
 }
 
-// arm lets a held start go, and has the next one held if the policy wants that.
+// arm lets a held start or reaper go, and has the next one held if the policy wants that.
 func (k *keeper) arm(m *machine) {
 	k.mu.Lock()
 	now := time.Now()
 	from := k.schedule.NextHold()
 	hold := !from.IsZero() && !now.Before(from)
 	// A tool call that was held during this round gets the next.
-	change := k.held && (k.heldTool == "" || !k.schedule.BeforeTool(now)) || !k.held && hold && !k.armed
+	change := k.held && (k.heldTool == "" || !k.schedule.BeforeTool(now)) || !k.held && (k.letGo || hold && !k.armed)
 	if change {
-		k.armed, k.held, k.heldTool = hold, false, ""
+		k.armed, k.held, k.heldTool, k.letGo = hold, false, "", false
 	}
 	k.mu.Unlock()
 	if change {

@@ -98,6 +98,10 @@ type Machine interface {
 	// before that, so that a checkpoint can precede all that the program does. It
 	// waits for the next Capture or HoldNextStart, or for MaxHold. The agent's own
 	// children are never held.
+	//
+	// If a Capture let it go, its parent waits in turn on reaping it, so that a
+	// checkpoint can precede all that the parent does next. That lasts until the next
+	// Capture or Pause, a Usage and then a HoldNextStart, or MaxHold.
 	HoldNextStart(hold bool) error
 	// Usage describes the guest now, without waiting for a checkpoint in progress.
 	Usage() (Usage, error)

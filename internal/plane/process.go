@@ -2,7 +2,7 @@ package plane
 
 import "time"
 
-// MaxHold is the longest that a process waits for a checkpoint to precede it.
+// MaxHold is the longest that a process waits for a checkpoint.
 const MaxHold = 2 * time.Second
 
 // AgentPID is the agent's process. Its children are the API's commands, and orphans.
@@ -21,6 +21,7 @@ const (
 	Started                      // it has started a program
 	Exited
 	Dropped // events came too fast, and some are lost
+	Reaped  // its parent has learned of its exit, and waits; see Machine.HoldNextStart
 )
 
 // ProcessEvent is the guest's own word, bounded and made valid UTF-8.

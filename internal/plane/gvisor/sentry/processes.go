@@ -27,6 +27,7 @@ type processes struct {
 	seccheck.SinkDefaults
 	report  func([]plane.ProcessEvent)
 	sending sync.Mutex // keeps reports in order
+	reapers reapers
 
 	mu      sync.Mutex // gVisor may hold any lock when it is taken
 	events  []plane.ProcessEvent
@@ -114,6 +115,7 @@ func (p *processes) flush() {
 
 // hold lets held processes go, and says whether to hold the next.
 func (p *processes) hold(next bool) {
+	p.reapers.letGo()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.armed = next
@@ -122,6 +124,7 @@ func (p *processes) hold(next bool) {
 
 // checkpointed lets held processes go, since the guest has stopped in front of them.
 func (p *processes) checkpointed() {
+	p.reapers.checkpointed()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.release(p.holding)
@@ -155,10 +158,14 @@ func (p *processes) gate() (gate chan struct{}, first bool) {
 // program afresh.
 func (p *processes) gated(execve kernel.SyscallFn, argv int) kernel.SyscallFn {
 	return func(t *kernel.Task, number uintptr, args arch.SyscallArguments) (uintptr, *kernel.SyscallControl, error) {
-		if parent := t.Parent(); parent == nil || parent.ThreadGroup() == t.Kernel().GlobalInit() {
+		parent := t.Parent()
+		if parent == nil || parent.ThreadGroup() == t.Kernel().GlobalInit() {
 			return execve(t, number, args)
 		}
 		gate, first := p.gate()
+		if gate != nil {
+			p.reapers.starting(t, parent.ThreadGroup(), first)
+		}
 		if first {
 			words, _ := t.CopyInVector(args[argv].Pointer(), 128<<10, 2<<20) // execve reports any fault
 			p.add(starting(t, plane.Held, words))

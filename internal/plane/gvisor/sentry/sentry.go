@@ -207,7 +207,7 @@ func (s *sentry) start(m *ipc.Machine, diskLog *os.File) error {
 func (s *sentry) pause() {
 	const patience = 30 * time.Second
 	defer time.AfterFunc(patience, func() { die("a process is stuck in the sandbox's kernel") }).Stop()
-	s.kernel.Pause()
+	s.processes.reapers.pause(s.kernel)
 }
 
 func (s *sentry) unpause() {

@@ -111,6 +111,7 @@ func (s *sentry) rejoin(events *os.File) (r reply, err error) {
 func (s *sentry) answer(q ipc.Message[ipc.Query]) (a ipc.Message[ipc.Answer], _ error) {
 	switch q.Body.Op {
 	case ipc.Measure:
+		s.processes.reapers.hear()
 		s.processes.flush()
 		a.Body.Usage = s.usage()
 	case ipc.Hold:

@@ -11,8 +11,8 @@ import (
 	_ "gvisor.dev/gvisor/pkg/sentry/syscalls/linux" // registers the table
 )
 
-// wrapSyscalls wraps the system calls that start programs, that could take a guest
-// past its shape, or that a checkpoint would make fail.
+// wrapSyscalls wraps the system calls that start or reap programs, that could take a
+// guest past its shape, or that a checkpoint would make fail.
 func (s *sentry) wrapSyscalls(processes int) {
 	table, _ := kernel.LookupSyscallTable(abi.Linux, arch.Host)
 	var forking atomic.Int64
@@ -26,6 +26,8 @@ func (s *sentry) wrapSyscalls(processes int) {
 			call.Fn = s.processes.gated(call.Fn, 1)
 		case "execveat":
 			call.Fn = s.processes.gated(call.Fn, 2)
+		case "wait4", "waitid":
+			call.Fn = s.processes.reaping(call.Fn)
 		case "open", "openat", "creat":
 			call.Fn = restarting(call.Fn, linuxerr.ERESTARTSYS, untimed)
 		case "semop":
