@@ -168,6 +168,27 @@ func TestAnAgentGoesOnIfACheckpointFails(t *testing.T) {
 	}
 }
 
+func TestAToolCallOutlastsARestart(t *testing.T) {
+	h := newHost(t, noPool)
+	h.startWith("a", h.image, node.PerTool)
+	const call = "echo; until [ -e /go ]; do :; done; echo broken >/f; exit 3"
+	e := h.begin("a", guest.Command{Argv: []string{"python3", "-c", `import os, sys; os.system(sys.argv[1]); os.system("echo next >/f")`, call}})
+	spec := specOf(h.suspend("a"))
+	spec.Policy = node.PerTool
+	h.check(h.Close())
+	h.open()
+	h.check(h.Adopt("a", spec, []node.RunningExec{e.RunningExec}))
+	h.resume("a")
+	h.sh("a", "touch /go", "")
+	h.eventually("the agent is done", func() bool {
+		return slices.ContainsFunc(h.seen().steps, func(s node.Step) bool { return s.Exec == e.ID && !s.Tool })
+	})
+	calls := slices.DeleteFunc(h.flushed("a").steps, func(s node.Step) bool { return !s.Tool })
+	if len(calls) != 2 || calls[0].Command != call || calls[0].ExitCode != 3 || calls[0].Exec != e.ID || h.file(calls[0].After, "/f") != "broken" {
+		t.Errorf("got %+v", calls)
+	}
+}
+
 func TestABuildIsOneStep(t *testing.T) {
 	h := newHost(t, noPool)
 	h.startWith("a", h.image, node.Continuous)

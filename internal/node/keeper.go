@@ -185,6 +185,9 @@ func (k *keeper) take(m *machine, events []plane.ProcessEvent) {
 		case plane.Reaped:
 			k.reaped = true
 			continue
+		case plane.Inherited:
+			k.tracker.Inherited(e)
+			continue
 		case plane.Started:
 			ended = k.tracker.Started(e)
 		case plane.Exited:

@@ -22,6 +22,9 @@ const (
 	Exited
 	Dropped // events came too fast, and some are lost
 	Reaped  // its parent has learned of its exit, and waits; see Machine.HoldNextStart
+	// Inherited says that it came with the checkpoint. It is told once, after its
+	// ancestors, when it or a descendant that came with it is about to exit unkilled.
+	Inherited
 )
 
 // ProcessEvent is the guest's own word, bounded and made valid UTF-8.
@@ -32,7 +35,7 @@ type ProcessEvent struct {
 	// Parent is the nearest ancestor that has started a program, or the agent.
 	// Exited leaves it out.
 	Parent int
-	Argv   []string `json:",omitempty"` // of Held and Started
+	Argv   []string `json:",omitempty"` // of Held, Started and Inherited
 
 	// Of Exited. They cover the children that it waited for.
 	ExitCode   int           `json:",omitempty"` // 128 plus the signal's number, if one killed it

@@ -63,13 +63,13 @@ type Tracker struct {
 	strangers []int
 	asked     int // of strangers
 
-	previous, latest *Mark
-	ended            []*Call
+	first, previous, latest *Mark
+	ended                   []*Call
 }
 
 // New returns the tracker of a machine that started from a checkpoint.
 func New(from *Mark) *Tracker {
-	return &Tracker{live: map[int]*process{}, latest: from}
+	return &Tracker{live: map[int]*process{}, first: from, latest: from}
 }
 
 // Latest returns the last checkpoint.
@@ -159,8 +159,36 @@ func (t *Tracker) Identify(pid int, argv []string) {
 	if p := t.live[pid]; p != nil && p.record.Started.IsZero() {
 		p.record.Argv = Cut(argv, maxListedArgv)
 		p.role, _ = classify(argv)
-		p.sealed = p.role == builder
+		p.sealed = p.sealed || p.role == builder
 	}
+}
+
+// Inherited takes the event of a process that came with the checkpoint. If it is
+// plainly a tool call, what is left of it becomes one.
+func (t *Tracker) Inherited(e plane.ProcessEvent) {
+	if p := t.live[e.PID]; p != nil && !p.record.Started.IsZero() {
+		return
+	}
+	p := t.parent(e.PID)
+	if t.Identify(e.PID, e.Argv); e.Parent == plane.AgentPID || p.staged {
+		return
+	}
+	parent := t.parent(e.Parent)
+	kind, text := classify(e.Argv)
+	p.record.Parent, p.call = e.Parent, cmp.Or(parent.call, p.call)
+	p.sealed, p.inner = p.sealed || parent.sealed, parent.inner
+	called := kind == line && parent.role == other || kind != session && parent.role == session
+	if !called || parent.sealed || parent.inner || !t.admits(parent, e.At) {
+		return
+	}
+	t.limiter.count(machineRate, e.At)
+	c := &Call{Tool: true, Argv: e.Argv, Started: e.At, Before: t.first, outer: p.call}
+	if c.outer != nil {
+		c.depth = c.outer.depth + 1
+	}
+	p.record.Started, p.inner = e.At, true
+	p.stage(c, e.PID, cmp.Or(text, Quote(e.Argv)))
+	c.list(p.record)
 }
 
 // Held takes the event of a start that is being held. It returns the command if

@@ -25,9 +25,10 @@ const gather = 20 * time.Millisecond
 // It is a seccheck.Sink.
 type processes struct {
 	seccheck.SinkDefaults
-	report  func([]plane.ProcessEvent)
-	sending sync.Mutex // keeps reports in order
-	reapers reapers
+	report   func([]plane.ProcessEvent)
+	sending  sync.Mutex // keeps reports in order
+	reapers  reapers
+	heritage heritage
 
 	mu      sync.Mutex // gVisor may hold any lock when it is taken
 	events  []plane.ProcessEvent
@@ -46,7 +47,9 @@ func watchProcesses(report func([]plane.ProcessEvent)) *processes {
 func (*processes) Name() string { return "numinous" }
 
 func (p *processes) Execve(ctx context.Context, _ seccheck.FieldSet, info *pb.ExecveInfo) error {
-	p.add(starting(kernel.TaskFromContext(ctx), plane.Started, info.GetArgv()))
+	t := kernel.TaskFromContext(ctx)
+	p.heritage.processes.Delete(t.ThreadGroup())
+	p.add(starting(t, plane.Started, info.GetArgv()))
 	return nil
 }
 

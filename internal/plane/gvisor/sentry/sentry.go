@@ -189,6 +189,7 @@ func (s *sentry) start(m *ipc.Machine, diskLog *os.File) error {
 	}
 	backing.Disk.SetLimit(m.Shape.Disk)
 	s.startMeter()
+	s.processes.inherit(s.kernel)
 	if err := s.kernel.Start(); err != nil {
 		return err
 	}

@@ -11,7 +11,7 @@ import (
 	_ "gvisor.dev/gvisor/pkg/sentry/syscalls/linux" // registers the table
 )
 
-// wrapSyscalls wraps the system calls that start or reap programs, that could take a
+// wrapSyscalls wraps the system calls that start, end or reap programs, that could take a
 // guest past its shape, or that a checkpoint would make fail.
 func (s *sentry) wrapSyscalls(processes int) {
 	table, _ := kernel.LookupSyscallTable(abi.Linux, arch.Host)
@@ -28,6 +28,8 @@ func (s *sentry) wrapSyscalls(processes int) {
 			call.Fn = s.processes.gated(call.Fn, 2)
 		case "wait4", "waitid":
 			call.Fn = s.processes.reaping(call.Fn)
+		case "exit_group":
+			call.Fn = s.processes.exiting(call.Fn)
 		case "open", "openat", "creat":
 			call.Fn = restarting(call.Fn, linuxerr.ERESTARTSYS, untimed)
 		case "semop":
