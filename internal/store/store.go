@@ -63,6 +63,7 @@ func Open(ctx context.Context, path string) (*Store, error) {
 		return nil, err
 	}
 	options := url.Values{"_txlock": {"immediate"}, "_pragma": {
+		"cache_size(-256)", // KiB for each connection; the host caches the file too
 		"busy_timeout(10000)", "journal_mode(WAL)", "synchronous(NORMAL)", "foreign_keys(ON)",
 		"wal_autocheckpoint(65536)", // only if fold falls behind
 	}}

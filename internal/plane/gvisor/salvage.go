@@ -132,10 +132,10 @@ func salvageOne(c Config, id string) (*saver, error) {
 	defer closeAll([]*os.File{events, theirs})
 	go s.serveEvents(events, plane.Spec{})
 	answer, err := control.Call(ipc.Message[ipc.Command]{Body: ipc.Command{Op: ipc.Rejoin}, File: theirs})
-	defer answer.File.Close()
 	if err != nil {
 		return s, err
 	}
+	defer answer.File.Close()
 	s.memory = answer.File
 	var last *history.Manifest
 	if last, err = wait(s.capture(context.Background(), plane.CheckpointOptions{})); err != nil {
