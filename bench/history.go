@@ -34,14 +34,17 @@ func measureOverhead(ctx context.Context, ours *numinous, _ system, n int) (on, 
 		policy string
 		got    results
 	}{{api.PolicyAuto, on}, {api.PolicyOff, off}}
-	for _, job := range []struct{ series, script string }{
-		{"test", programs.TestSuite}, {"build", programs.Build}, {"install", programs.Install},
+	for _, job := range []struct {
+		series, script string
+		pairs          int // a short job is noisier
+	}{
+		{"test", programs.TestSuite, n}, {"build", programs.Build, n}, {"install", programs.Install, 3 * n},
 	} {
 		// The first run fills the host's page cache.
 		if err := (results{}).job(ctx, ours, api.PolicyOff, job.series, job.script); err != nil {
 			return nil, nil, err
 		}
-		for run := range 2 * n {
+		for run := range 2 * job.pairs {
 			side := sides[(run+1)/2%2]
 			if err := side.got.job(ctx, ours, side.policy, job.series, job.script); err != nil {
 				return nil, nil, err

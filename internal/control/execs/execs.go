@@ -228,7 +228,7 @@ func finish(rec *api.Exec, r node.Result) {
 	if r.Err != nil {
 		rec.Cause, rec.Message = r.Err.Cause, r.Err.Message
 	} else if r.Cut[guest.Stdout] || r.Cut[guest.Stderr] {
-		rec.Message = "the output passed the server's limit, and the rest was dropped; write it to a file instead"
+		rec.Message = "the rest of the output was dropped, since it passed the server's limit or the server's disk is full"
 	}
 }
 
