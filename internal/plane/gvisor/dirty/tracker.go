@@ -32,6 +32,7 @@ type Tracker struct {
 	scanning sync.Mutex
 	host     *Host // nil if it cannot watch, and then no page is ever clean
 	chunks   map[int64]chunk
+	watched  pages.Set // the part of the kernel's mapping that the host watches, which slows its faults
 
 	mu     sync.Mutex
 	clean  pages.Set
@@ -61,7 +62,7 @@ func (t *Tracker) Loaded(off int64, mapping []byte) error {
 	t.scanning.Lock()
 	defer t.scanning.Unlock()
 	for r := range (pages.Range{Off: off, Len: int64(len(mapping))}).Split(chunkSize) {
-		c, err := t.watch(r.Off, address(mapping[r.Off-off:]))
+		c, err := t.watch(r, address(mapping[r.Off-off:]))
 		if err != nil {
 			return err
 		}
@@ -124,12 +125,9 @@ func (t *Tracker) dirtyIn(ranges []pages.Range) (dirty []pages.Range) {
 
 // scan takes in what the host has seen, and has it watch the kernel's writes to wanted.
 func (t *Tracker) scan(wanted []pages.Range) error {
-	// Scanning a whole page table costs about as much as a system call.
-	const table = 2 << 20
 	var covered pages.Set
 	for _, r := range wanted {
-		first := r.Off &^ (table - 1)
-		covered.Add(pages.Range{Off: first, Len: (r.End()+table-1)&^(table-1) - first})
+		covered.Add(tables(r))
 	}
 	for whole := range covered.In(pages.Everything) {
 		for r := range whole.Split(chunkSize) {
@@ -137,7 +135,7 @@ func (t *Tracker) scan(wanted []pages.Range) error {
 			if err != nil {
 				return err
 			}
-			c, err := t.watch(r.Off, view.Head().Addr())
+			c, err := t.watch(r, view.Head().Addr())
 			if err != nil {
 				return err
 			}
@@ -150,8 +148,29 @@ func (t *Tracker) scan(wanted []pages.Range) error {
 	return nil
 }
 
-// watch returns the chunk that off is in. The kernel sees off at addr.
-func (t *Tracker) watch(off int64, addr uintptr) (chunk, error) {
+// tables widens r to whole page tables, since scanning one costs about as much as a system call.
+func tables(r pages.Range) pages.Range {
+	const size = 2 << 20
+	first := r.Off &^ (size - 1)
+	return pages.Range{Off: first, Len: (r.End()+size-1)&^(size-1) - first}
+}
+
+// watch has the host watch r, which the kernel sees at addr, and returns the chunk that r is in.
+func (t *Tracker) watch(r pages.Range, addr uintptr) (chunk, error) {
+	c, err := t.chunkAt(r.Off, addr)
+	if err != nil {
+		return c, err
+	}
+	for part := range t.watched.NotIn(tables(r)) {
+		if err := t.host.register(at(c.kernel, part), part.Len, modeWP); err != nil {
+			return c, err
+		}
+	}
+	t.watched.Add(tables(r))
+	return c, nil
+}
+
+func (t *Tracker) chunkAt(off int64, addr uintptr) (chunk, error) {
 	if c, ok := t.chunks[off/chunkSize]; ok {
 		return c, nil
 	}
@@ -161,7 +180,7 @@ func (t *Tracker) watch(off int64, addr uintptr) (chunk, error) {
 	}
 	c := chunk{kernel: addr - uintptr(off%chunkSize), witness: address(witness)}
 	// In these modes a fault on the witness fills no hole, and maps no neighbour.
-	if err := errors.Join(t.host.register(c.kernel, chunkSize, modeWP), t.host.register(c.witness, chunkSize, modeWP|modeMissing)); err != nil {
+	if err := t.host.register(c.witness, chunkSize, modeWP|modeMissing); err != nil {
 		return chunk{}, errors.Join(err, unix.Munmap(witness))
 	}
 	t.chunks[off/chunkSize] = c
