@@ -9,12 +9,12 @@ import (
 const (
 	// maxHold is how long one piece of a user's work holds background work back.
 	// Anything slower would not notice it.
-	maxHold = 50 * time.Millisecond
+	maxHold = 500 * time.Millisecond
 	// minLull is how long nothing must be held. It bridges a client's round trip
 	// between the requests of a burst.
 	minLull = 2 * time.Millisecond
 	// maxDelay is the longest that background work waits on a busy node.
-	maxDelay = 250 * time.Millisecond
+	maxDelay = 600 * time.Millisecond
 )
 
 // lull finds the moments in which background work takes no CPU from a request
