@@ -124,7 +124,8 @@ func (s *sentry) prepare(c ipc.Command) (r ipc.Reply, err error) {
 	}
 	// This bounds how many threads of one guest process can ever run at once.
 	gomaxprocs.SetBase(min(runtime.NumCPU(), plane.MaxVCPU))
-	trap, err := systrap.New(platform.Options{})
+	// Patching call sites costs a short process more than it saves, and most are short.
+	trap, err := systrap.New(platform.Options{DisableSyscallPatching: true})
 	if err != nil {
 		return r, err
 	}
