@@ -224,25 +224,31 @@ func TestAdmission(t *testing.T) {
 
 // Whatever the order, each call ends, with success or a typed refusal, and nothing leaks.
 func TestRacingOperations(t *testing.T) {
-	h := newHost(t, node.Config{PoolSize: 2})
+	// A Revive ends the commands that are in flight, since its checkpoint has none.
+	var (
+		h        *host
+		revival  *history.Manifest
+		starting sync.Mutex
+		begun    []string
+		lost     = map[string]bool{}
+	)
+	h = newHost(t, node.Config{PoolSize: 2, OnRewound: func(_ string, to *history.Manifest) {
+		starting.Lock()
+		defer starting.Unlock()
+		for _, exec := range begun {
+			h.locked(func() { lost[exec] = lost[exec] || to == revival && h.ended[exec] == nil })
+		}
+	}})
 	h.start("a", h.image)
 	at, ctx := h.checkpoint("a"), t.Context()
+	revival = h.checkpoint("a")
 	spec := specOf(at)
 	spec.Policy = node.Continuous
 	h.destroy("a", false)
 	h.startWith("a", at, spec.Policy)
-	// A Revive ends the commands that its checkpoint lacks with ProviderInfra.
-	var began sync.Map
-	lost := map[string]bool{}
 	operations := []func() error{
 		func() error { _, err := h.Start(ctx, "a", spec); return err },
-		func() error {
-			_, err := h.Revive(ctx, "a", at)
-			for exec := range began.Range {
-				h.locked(func() { lost[exec.(string)] = lost[exec.(string)] || err == nil })
-			}
-			return err
-		},
+		func() error { _, err := h.Revive(ctx, "a", revival); return err },
 		func() error { // a command that has just ended takes it for its own
 			return h.Snapshot(ctx, "a", func(m *history.Manifest) error { return h.config.OnCheckpoint("a", node.Checkpoint{Manifest: m}) })
 		},
@@ -258,8 +264,10 @@ func TestRacingOperations(t *testing.T) {
 			random := rand.New(rand.NewPCG(worker, 0))
 			for i := range 25 {
 				exec := fmt.Sprint(worker, "-", i)
-				began.Store(exec, true)
+				starting.Lock()
 				_, execErr := h.Exec("a", exec, guest.Command{Line: "echo hi; sleep 0.01"})
+				begun = append(begun, exec)
+				starting.Unlock()
 				for _, err := range []error{execErr, operations[random.IntN(len(operations))]()} {
 					if err != nil {
 						h.wantCause(err, api.WrongState)
@@ -276,7 +284,7 @@ func TestRacingOperations(t *testing.T) {
 	}
 	h.locked(func() {
 		for exec, r := range h.ended {
-			if lost[exec] && r[0].Err != nil && r[0].Err.Cause == api.ProviderInfra {
+			if lost[exec] && r[0].Err != nil && r[0].Err.Cause == api.ProviderInfra && strings.Contains(r[0].Err.Message, "does not hold the command") {
 				continue
 			}
 			if r[0].Err != nil && r[0].Err.Cause != api.WrongState || r[0].Err == nil && r[0].Size[guest.Stdout] != 3 {
@@ -284,4 +292,36 @@ func TestRacingOperations(t *testing.T) {
 			}
 		}
 	})
+}
+
+// A suspend may catch a command at any point of its start or its end. It still runs, and only once.
+func TestCommandsRacingSuspends(t *testing.T) {
+	h := newHost(t, noPool)
+	h.start("a", h.image)
+	var execs []*node.Exec
+	for round := range 12 {
+		var suspending sync.WaitGroup
+		suspending.Go(func() {
+			if err := h.Suspend(t.Context(), "a", func(*history.Manifest) error { return nil }); err != nil {
+				t.Error(err)
+			}
+		})
+		for i := range 6 {
+			e, err := h.Exec("a", fmt.Sprint(round, "-", i), guest.Command{Line: "echo hi; echo >>/runs"})
+			if err != nil {
+				h.wantCause(err, api.WrongState)
+				break
+			}
+			execs = append(execs, e)
+			time.Sleep(time.Duration(round*i) * 100 * time.Microsecond) // to vary the point
+		}
+		suspending.Wait()
+		h.resume("a")
+	}
+	for _, e := range execs {
+		if r := h.wait(e); r.Err != nil || h.output("a", e.ID, guest.Stdout) != "hi\n" {
+			t.Errorf("command %s: %+v", e.ID, r)
+		}
+	}
+	h.sh("a", "touch /runs; wc -l </runs", fmt.Sprint(len(execs)))
 }

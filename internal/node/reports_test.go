@@ -37,7 +37,9 @@ func (h *host) listen(c *node.Config) {
 		}
 		h.locked(func() { h.steps = append(h.steps, s) })
 	}
-	c.OnRewound = func(string, *history.Manifest) { h.locked(func() { h.log = append(h.log, "rewound") }) }
+	if c.OnRewound == nil {
+		c.OnRewound = func(string, *history.Manifest) { h.locked(func() { h.log = append(h.log, "rewound") }) }
+	}
 	c.OnSamples = func(s []node.Sample) { h.locked(func() { h.samples = append(h.samples, s...) }) }
 	c.OnStall = func(_ string, s *node.Stall) { h.locked(func() { h.stalls = append(h.stalls, s) }) }
 }
