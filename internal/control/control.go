@@ -113,6 +113,35 @@ type Control struct {
 // Open starts the node and settles whatever the last server left unfinished.
 func Open(ctx context.Context, cfg Config) (*Control, error) {
 	c := &Control{store: cfg.Store, recorder: steps.NewRecorder(cfg.Store), traffic: network.NewRecorder(cfg.Store)}
+	c.Trajectory = trajectory.New(cfg.Store, func(org, id string) { c.Sandboxes.Spent(org, id) })
+	c.Orgs = orgs.New(cfg.Store)
+	c.connect(&cfg)
+	n, err := node.New(cfg.Node)
+	if err != nil {
+		return nil, err
+	}
+	c.node, c.blobs = n, cfg.Blobs
+	n.MirrorOutput(cfg.Blobs.Mirror)
+	c.addActors(&cfg)
+	c.addFollowers(&cfg)
+	c.Exports, err = exports.Open(cfg.ExportDir, cfg.ExportTTL, cfg.Blobs, cfg.Store, n, c.Sandboxes, upstream.Web{Transport: cfg.Buckets, Route: c.Orgs.Route})
+	if err == nil {
+		c.ROMs, err = roms.Open(roms.Config{Store: cfg.Store, Blobs: cfg.Blobs, History: cfg.Node.History, Room: c.Sandboxes.Room, Drop: c.Retention.Drop})
+	}
+	if err == nil {
+		err = c.recoverAll(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	if cfg.Store.Node() == "" { // in a cluster, see Lead
+		c.budgets = billing.Watch(cfg.Store, c.Sandboxes)
+	}
+	return c, nil
+}
+
+// connect gives the node its gateway, and has it report to services that are yet to be made.
+func (c *Control) connect(cfg *Config) {
 	cfg.Node.Observer = observer{c}
 	cfg.Node.OnCheckpoint = func(id string, at node.Checkpoint) error { return c.Sandboxes.Checkpointed(id, at) }
 	cfg.Node.OnRewound = func(id string, to *history.Manifest) { c.Sandboxes.Rewound(id, to) }
@@ -121,20 +150,17 @@ func Open(ctx context.Context, cfg Config) (*Control, error) {
 	cfg.Node.OnGPUHeld = func(id string, held bool, at time.Time) { c.Sandboxes.GPUHeld(id, held, at) }
 	cfg.Node.StartGPUJob = func(job plane.GPUJob) error { return c.GPUHost.Start(job) }
 	cfg.Node.OnTraffic = c.traffic.Changed
-	c.Trajectory = trajectory.New(cfg.Store, func(org, id string) { c.Sandboxes.Spent(org, id) })
-	c.Orgs = orgs.New(cfg.Store)
 	route := c.Orgs.Route
 	if cfg.Store.Node() != "" {
 		known := orgs.NewRoutes(c.Orgs)
 		route, cfg.Cluster.Sandboxes.Hosting = known.Route, known.Learn
 	}
 	cfg.Node.Gateway = gateway.New(gateway.Config{Guard: cfg.Guard, Resolvers: cfg.Resolvers, Route: route, Archive: c.traffic, Mirror: mirror.Mirror{Images: cfg.Images, Room: cfg.Node.History.Room}})
-	n, err := node.New(cfg.Node)
-	if err != nil {
-		return nil, err
-	}
-	c.node, c.blobs = n, cfg.Blobs
-	n.MirrorOutput(cfg.Blobs.Mirror)
+}
+
+// addActors makes the services that start sandboxes and act on them.
+func (c *Control) addActors(cfg *Config) {
+	n := c.node
 	c.Webhooks = webhooks.Start(webhooks.Config{Store: cfg.Store, Transport: cfg.Guard.Transport(), Check: cfg.Guard.Check})
 	c.Retention = retention.New(retention.Config{
 		Store: cfg.Store, Node: n, History: cfg.Node.History, Defaults: cfg.Retention, CollectEvery: cfg.CollectEvery, Due: cfg.Cluster.ReviewDue,
@@ -165,6 +191,10 @@ func Open(ctx context.Context, cfg Config) (*Control, error) {
 		Store: cfg.Store, Node: n, History: cfg.Node.History, Images: cfg.Images, Sandboxes: c.Sandboxes, Admission: c.Admission,
 		Web: upstream.Web{Transport: cfg.Downloads, Route: c.Orgs.Route}, CacheSize: cfg.BuildCache, Drop: c.Retention.Drop,
 	})
+}
+
+// addFollowers makes the services that follow what sandboxes do.
+func (c *Control) addFollowers(cfg *Config) {
 	c.Steps = steps.New(steps.Config{
 		Store: cfg.Store, History: cfg.Node.History, Recorder: c.recorder, Sandboxes: c.Sandboxes, Execs: c.Execs, Trajectory: c.Trajectory,
 	})
@@ -179,41 +209,25 @@ func Open(ctx context.Context, cfg Config) (*Control, error) {
 	c.Models = models.New(models.Config{
 		Store: cfg.Store, Sandboxes: c.Sandboxes, Settings: cfg.ModelProxy, Dial: cfg.Node.Gateway.DialName, Record: c.Trajectory.Record,
 	})
-	c.Exports, err = exports.Open(cfg.ExportDir, cfg.ExportTTL, cfg.Blobs, cfg.Store, n, c.Sandboxes, upstream.Web{Transport: cfg.Buckets, Route: c.Orgs.Route})
-	if err == nil {
-		c.ROMs, err = roms.Open(roms.Config{Store: cfg.Store, Blobs: cfg.Blobs, History: cfg.Node.History, Room: c.Sandboxes.Room, Drop: c.Retention.Drop})
+}
+
+// recoverAll settles what the last server left unfinished. The order matters.
+func (c *Control) recoverAll(ctx context.Context) error {
+	for _, step := range []func() error{
+		func() error { return c.node.SweepOutput(c.store.HasSandbox) },
+		c.recorder.Recover,
+		func() error { return c.store.FreeBuildSlot("") }, // no build outlives its server
+		c.Admission.Recover,
+		func() error { return c.Sandboxes.Recover(ctx) },
+		c.store.SweepModelWaits,
+		c.Batches.Recover,
+		c.GPUHost.Recover,
+	} {
+		if err := step(); err != nil {
+			return err
+		}
 	}
-	if err == nil {
-		err = n.SweepOutput(cfg.Store.HasSandbox)
-	}
-	if err == nil {
-		err = c.recorder.Recover()
-	}
-	if err == nil {
-		err = cfg.Store.FreeBuildSlot("") // no build outlives its server
-	}
-	if err == nil {
-		err = c.Admission.Recover()
-	}
-	if err == nil {
-		err = c.Sandboxes.Recover(ctx)
-	}
-	if err == nil {
-		err = cfg.Store.SweepModelWaits()
-	}
-	if err == nil {
-		err = c.Batches.Recover()
-	}
-	if err == nil {
-		err = c.GPUHost.Recover()
-	}
-	if err != nil {
-		return nil, errors.Join(err, c.Close())
-	}
-	if cfg.Store.Node() == "" { // in a cluster, see Lead
-		c.budgets = billing.Watch(cfg.Store, c.Sandboxes)
-	}
-	return c, nil
+	return nil
 }
 
 // Close suspends the running sandboxes, for the next Open to resume, and stops
