@@ -1,8 +1,11 @@
 package e2e
 
 import (
+	"crypto/rand"
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -98,4 +101,17 @@ func TestAShareReadsItsOwnAndHidesSecrets(t *testing.T) {
 		body := fmt.Sprintf(`{"kind": "run", "key": "unshown", %s}`, fields)
 		equal(t, body, call(t, shared, shared.Key, "POST /v1/shares", body).cause(t), api.Validation)
 	}
+}
+
+func TestRetentionForgetsACommandsEnv(t *testing.T) {
+	t.Parallel()
+	value := rand.Text()
+	b := create(t, shared, api.CreateSandbox{TemplateID: base, SnapshotTTLSeconds: new(1)})
+	b.exec(api.RunCommand{Command: "true", Env: map[string]string{"ONE": value}})
+	for _, name := range must(filepath.Glob(filepath.Join(shared.DataDir, "numinous.db*")))(t) {
+		equal(t, name+" has the value", strings.Contains(string(must(os.ReadFile(name))(t)), value), false)
+	}
+	e := b.exec(api.RunCommand{Command: "test $ONE = " + value, Env: map[string]string{"ONE": value}})
+	b.destroy()
+	eventually(t, "the value has gone", func() bool { return must(b.c.Exec(t.Context(), e.ID))(t).Command == "test $ONE = [hidden]" })
 }

@@ -11,7 +11,7 @@ type Exec struct {
 	api.Exec
 	Org     string
 	Timeout time.Duration
-	Env     map[string]string // is kept for SharedEnv, and not read back
+	Env     map[string]string // is kept until ForgetEnvs, and read back only in the request
 }
 
 const execColumns = `id, org_id, sandbox_id, command, argv, terminal, timeout_ns, started_at,
@@ -19,7 +19,7 @@ const execColumns = `id, org_id, sandbox_id, command, argv, terminal, timeout_ns
 
 const selectExecs = "SELECT " + execColumns + " FROM execs "
 
-var insertExec = insert("execs", execColumns+", request")
+var insertExec = insert("execs", execColumns+", request, env_digest")
 
 func (e *Exec) fields() []any {
 	return append([]any{&e.ID, &e.Org, &e.SandboxID, &e.Command, document{&e.Argv}, &e.Terminal, &e.Timeout, nanos{&e.StartedAt}},
@@ -32,20 +32,31 @@ func resultFields(e *api.Exec) []any {
 
 // AddExec records a command that is about to start, with its request if that is to be kept.
 func (s *Store) AddExec(e *Exec, req *api.RunCommand) error {
+	env := e.Env
+	if req != nil && len(req.Env) > 0 {
+		bare := *req
+		env, bare.Env, req = req.Env, nil, &bare
+	}
 	return s.unshared().write(func(tx *session) error {
-		if err := noteEnv(tx, e); err != nil {
+		digest, err := addEnv(tx, e.SandboxID, env)
+		if err != nil {
 			return err
 		}
-		return tx.exec(insertExec, append(e.fields(), document{req})...)
+		return tx.exec(insertExec, append(e.fields(), document{req}, digest)...)
 	})
 }
 
 // ExecRequest returns the request of one of an org's commands, or nil if it was not kept.
 func (s *Store) ExecRequest(org, id string) (*api.RunCommand, error) {
-	req, err := named(s.read, "exec", func(req **api.RunCommand) []any { return []any{document{req}} },
-		"SELECT request FROM execs WHERE org_id = $1 AND id = $2", org, id)
+	var env map[string]string
+	req, err := named(s.read, "exec", func(req **api.RunCommand) []any { return []any{document{req}, s.read.sealed(&env)} },
+		`SELECT request, env FROM execs e LEFT JOIN command_envs c ON c.sandbox_id = e.sandbox_id AND digest = env_digest
+		WHERE org_id = $1 AND id = $2`, org, id)
 	if err != nil {
 		return nil, err
+	}
+	if *req != nil && env != nil {
+		(*req).Env = env
 	}
 	return *req, nil
 }

@@ -1,8 +1,6 @@
 package store
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"time"
 
 	"github.com/numinous-sandbox/numinous/api"
@@ -104,19 +102,6 @@ func (s *Store) SharedEnv(share *Share) (env []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	err = each(s.read, func(given *map[string]string) []any { return []any{document{given}} }, func(given *map[string]string) {
-		for name, value := range *given {
-			env = append(env, name+"="+value)
-		}
-	}, family+"SELECT DISTINCT env FROM command_envs WHERE sandbox_id IN (SELECT id FROM family)", share.Org, share.Key)
-	return env, err
-}
-
-func noteEnv(tx *session, e *Exec) error {
-	if len(e.Env) == 0 {
-		return nil
-	}
-	digest := sha256.Sum256(fmt.Appendf(nil, "%q", e.Env)) // fmt sorts a map
-	return tx.exec("INSERT INTO command_envs (sandbox_id, digest, env) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
-		e.SandboxID, fmt.Sprintf("%x", digest), document{&e.Env})
+	given, err := commandEnv(s.read, family+"SELECT MIN(env) FROM command_envs WHERE sandbox_id IN (SELECT id FROM family) GROUP BY digest", share.Org, share.Key)
+	return append(env, given...), err
 }

@@ -106,14 +106,18 @@ func (s *Service) review(sandbox string) (more bool, err error) {
 		v := judge(s.cfg.Defaults, sb, snapshots, now)
 		removed, removeErr := s.change(sandbox, v.remove, s.remove)
 		stripped, stripErr := s.change(sandbox, v.strip, s.strip)
+		var envsNeeded bool
+		if err = s.settle(sb, v.expired); err == nil && (v.expired || sb.Expired) {
+			envsNeeded, err = s.cfg.Store.ForgetEnvs(sandbox)
+		}
 		switch more = max(removed, stripped) == batch; {
 		case more:
 			v.next = now
-		case removed < len(v.remove) || stripped < len(v.strip):
+		case removed < len(v.remove) || stripped < len(v.strip) || envsNeeded:
 			// They are needed for now, and the longer that has been so, the longer it will be.
 			v.next = sooner(v.next, now.Add(min(max(now.Sub(sb.CreatedAt)/8, tick), time.Hour)))
 		}
-		return v.next, errors.Join(removeErr, stripErr, s.settle(sb, v.expired))
+		return v.next, errors.Join(removeErr, stripErr, err)
 	})
 	return more, err
 }

@@ -1,0 +1,73 @@
+package store_test
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/numinous-sandbox/numinous/api"
+	"github.com/numinous-sandbox/numinous/internal/seal"
+	"github.com/numinous-sandbox/numinous/internal/store"
+)
+
+func TestACommandsEnvIsSealed(t *testing.T) {
+	s, _ := open(t)
+	sb := add(t, s, sandbox("a"))
+	for id, env := range map[string]map[string]string{"exec_1": {"A": "made-up"}, "exec_2": {"A": "other"}, "exec_3": nil} {
+		req := &api.RunCommand{Command: "true", Env: env}
+		check(t, s.AddExec(&store.Exec{Org: "a", Exec: api.Exec{ID: id, SandboxID: sb.ID, StartedAt: now}}, req))
+		got, err := s.ExecRequest("a", id)
+		if check(t, err); !reflect.DeepEqual(got, req) || !reflect.DeepEqual(req.Env, env) {
+			t.Errorf("got %+v, want %+v", got, req)
+		}
+	}
+	_ = s.SealWith(seal.NewKey()) // which is refused
+	if _, err := s.ExecRequest("a", "exec_1"); !errors.Is(err, seal.ErrWrongKey) {
+		t.Errorf("another key got %v", err)
+	}
+}
+
+func TestACommandsEnvGoesWithTheLastHistoryThatCouldShowIt(t *testing.T) {
+	const value = "made-up-value"
+	for _, last := range []string{"own", "grandchild", "attempt"} {
+		s, _ := open(t)
+		family := map[string]*store.Sandbox{"own": sandbox("a"), "child": sandbox("a"), "grandchild": sandbox("a"), "attempt": sandbox("a")}
+		own, grandchild := family["own"], family["grandchild"]
+		family["child"].ParentID, grandchild.ParentID = own.ID, family["child"].ID
+		own.Labels["numinous.trial"], family["attempt"].Labels["numinous.trial"] = "t", "t"
+		for _, sb := range family {
+			add(t, s, sb)
+		}
+		add(t, s, sandbox("a")) // a stranger holds nothing back
+		indexAll(t, s)
+		check(t, s.AddExec(&store.Exec{Org: "a", Env: map[string]string{"A": value}, Exec: api.Exec{
+			ID: "exec_1", SandboxID: own.ID, Command: "echo " + value, StartedAt: now,
+		}}, nil))
+		check(t, s.AddExec(&store.Exec{Org: "a", Exec: api.Exec{ID: "exec_2", SandboxID: grandchild.ID, Argv: []string{"echo", value}, StartedAt: now}}, nil))
+		check(t, s.AddEvent(own.ID, api.Event{At: now, Kind: "stalled", Detail: map[string]any{"evidence": []string{"echo " + value}}}))
+
+		want := func(copies int) {
+			t.Helper()
+			needed, err := s.ForgetEnvs(own.ID)
+			env, envErr := s.SharedEnv(&store.Share{Org: "a", Kind: api.ShareTrial, Key: "t"})
+			first, firstErr := s.Exec("a", "exec_1")
+			second, secondErr := s.Exec("a", "exec_2")
+			events, eventsErr := s.Events("a", own.ID, 1)
+			check(t, errors.Join(err, envErr, firstErr, secondErr, eventsErr))
+			kept := fmt.Sprint(env, first.Command, second.Argv, events)
+			if needed != (copies > 0) || strings.Count(kept, value) != copies || strings.Count(kept, "echo ") != 3 {
+				t.Errorf("with %s last: needed is %v, and there is %s", last, needed, kept)
+			}
+		}
+		for name, sb := range family {
+			if name != last {
+				check(t, s.Expire(sb.ID))
+			}
+		}
+		want(4)
+		check(t, s.Expire(family[last].ID))
+		want(0)
+	}
+}
