@@ -141,7 +141,7 @@ func TestTarRoundTrip(t *testing.T) {
 	sh(t, c, addUser)
 	sh(t, c, `mkdir -p /src/empty /src/locked; cd /src
 		seq 100000 >locked/big; ln locked/big hard; : >nothing; echo odd >"$(printf 'a b\n\377')"; echo long >$(printf %0200d 0)
-		ln -s /nowhere dangling; ln -s locked link; mkfifo fifo; chmod 4755 nothing; chmod 555 locked
+		ln -s /nowhere dangling; ln -s locked link; mkfifo fifo; chmod 4755 nothing; chmod 555 locked; chmod 664 hard; : >shut; chmod 440 shut
 		touch -h -d '2001-02-03 04:05:06.789' dangling hard locked`)
 	archive, err := slurp(c.ReadTar(t.Context(), guest.File{Path: "/src"}))
 	if err != nil {

@@ -115,11 +115,11 @@ func (a *archiver) addFile(path string, h *tar.Header, st *syscall.Stat_t) error
 		h.Typeflag, h.Linkname = tar.TypeLink, first
 		return a.tar.WriteHeader(h)
 	}
-	f, err := openForReading(path)
+	fd, err := openDescriptor(path, forReading, 0)
 	if err != nil {
-		return err
+		return about("open", path, err)
 	}
-	defer f.Close()
+	defer fd.close()
 	if st.Nlink > 1 {
 		a.names[id] = h.Name
 	}
@@ -127,9 +127,9 @@ func (a *archiver) addFile(path string, h *tar.Header, st *syscall.Stat_t) error
 	if err := a.tar.WriteHeader(h); err != nil {
 		return err
 	}
-	contents := &io.LimitedReader{R: f, N: st.Size}
+	contents := &io.LimitedReader{R: fd, N: st.Size}
 	if err := copyThrough(a.buf, a.tar, contents); err != nil {
-		return err
+		return about("read", path, err)
 	}
 	if contents.N > 0 {
 		return faultf(wire.Invalid, "%s shrank while it was read; stop its writer, or export it from a snapshot", path)

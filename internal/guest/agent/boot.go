@@ -11,9 +11,11 @@ import (
 	"github.com/numinous-sandbox/numinous/internal/guest/quiet"
 )
 
+const umask = 0o022
+
 // Prepare writes the files under root that an image leaves to whoever runs it.
 func Prepare(root, nameserver, hostname string) error {
-	syscall.Umask(0o022)
+	syscall.Umask(umask)
 	errs := []error{os.MkdirAll(filepath.Join(root, "etc"), 0o755)}
 	for name, text := range map[string]string{
 		"hostname":    hostname + "\n",

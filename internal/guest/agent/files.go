@@ -79,10 +79,10 @@ func checkRegular(path string, info fs.FileInfo) error {
 	return nil
 }
 
-// openForReading does not wait, even if the file has just become a FIFO.
-func openForReading(path string) (*os.File, error) {
-	return os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
-}
+// forReading does not wait, even if the file has just become a FIFO.
+const forReading = syscall.O_RDONLY | syscall.O_NONBLOCK | syscall.O_NOCTTY
+
+func openForReading(path string) (*os.File, error) { return os.OpenFile(path, forReading, 0) }
 
 func statOf(info fs.FileInfo) *syscall.Stat_t { return info.Sys().(*syscall.Stat_t) }
 

@@ -106,7 +106,7 @@ func (u *unpacker) create(h *tar.Header) error {
 	device := int(unix.Mkdev(uint32(h.Devmajor), uint32(h.Devminor)))
 	switch h.Typeflag {
 	case tar.TypeReg, tar.TypeGNUSparse:
-		return u.createFile(h.Name)
+		return u.createFile(h)
 	case tar.TypeSymlink:
 		return unix.Symlink(h.Linkname, h.Name)
 	case tar.TypeLink:
@@ -125,22 +125,30 @@ func (u *unpacker) create(h *tar.Header) error {
 	return errors.New("the entry " + h.Name + " is of an unknown type")
 }
 
-func (u *unpacker) createFile(path string) error {
-	fd, err := unix.Open(path, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
+func (u *unpacker) createFile(h *tar.Header) error {
+	mode := uint32(0o600)
+	if createdWithMode(h) {
+		mode = uint32(h.Mode & 0o7777)
+	}
+	fd, err := openDescriptor(h.Name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, mode)
 	if err != nil {
 		return err
 	}
-	f := os.NewFile(uintptr(fd), path) // os.OpenFile would spend four more calls on the poller
-	defer f.Close()
-	if err := copyThrough(u.buf, f, u.tar); err != nil {
-		os.Remove(path)
+	defer fd.close()
+	if err := copyThrough(u.buf, fd, u.tar); err != nil {
+		os.Remove(h.Name)
 		return err
 	}
 	return nil
 }
 
+// createdWithMode reports whether an entry needs no chmod, which would be a fifth of its cost.
+func createdWithMode(h *tar.Header) bool {
+	return h.Typeflag == tar.TypeSymlink || h.Typeflag == tar.TypeReg && h.Mode&(0o7000|umask) == 0
+}
+
 func setAttributes(h *tar.Header) error {
-	if h.Typeflag != tar.TypeSymlink {
+	if !createdWithMode(h) {
 		if err := unix.Chmod(h.Name, uint32(h.Mode&0o7777)); err != nil {
 			return err
 		}
