@@ -103,8 +103,11 @@ func Unpack(r io.Reader, dir string) (skipped []string, err error) {
 		return nil, err
 	}
 	defer root.Close()
+	u := &unpacker{root: root, buf: make([]byte, 256<<10)}
+	defer u.leave()
 
 	var dirs []*tar.Header
+	r = bufio.NewReaderSize(r, 64<<10)
 	tr := tar.NewReader(r)
 	for {
 		h, err := tr.Next()
@@ -124,7 +127,7 @@ func Unpack(r io.Reader, dir string) (skipped []string, err error) {
 			dirs = append(dirs, h)
 			err = root.MkdirAll(h.Name, 0o755)
 		case tar.TypeReg, tar.TypeSymlink, tar.TypeLink:
-			err = unpackEntry(root, h, tr)
+			err = u.create(h, tr)
 		default:
 			skipped = append(skipped, h.Name)
 		}
@@ -134,7 +137,7 @@ func Unpack(r io.Reader, dir string) (skipped []string, err error) {
 	}
 	// Children first, and only now: a read-only directory could not be filled.
 	for _, h := range slices.Backward(dirs) {
-		if err := setAttributes(root, h); err != nil {
+		if err := setAttributes(root, h.Name, h); err != nil {
 			return nil, err
 		}
 	}
@@ -143,34 +146,72 @@ func Unpack(r io.Reader, dir string) (skipped []string, err error) {
 	return skipped, err
 }
 
-func unpackEntry(root *os.Root, h *tar.Header, content io.Reader) error {
-	if err := root.MkdirAll(filepath.Dir(h.Name), 0o755); err != nil {
-		return err
+// unpacker keeps the last entry's directory open. From the top, each call would open all of a path again.
+type unpacker struct {
+	root, dir *os.Root
+	dirName   string
+	buf       []byte
+}
+
+func (u *unpacker) enter(name string) (err error) {
+	if u.dir != nil && name == u.dirName {
+		return nil
 	}
-	// Never write through what is there: it may be a link to another file.
-	if err := root.Remove(h.Name); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+	u.leave()
+	if err = u.root.MkdirAll(name, 0o755); err == nil {
+		u.dirName = name
+		u.dir, err = u.root.OpenRoot(name)
 	}
-	switch h.Typeflag {
-	case tar.TypeSymlink:
-		return root.Symlink(h.Linkname, h.Name)
-	case tar.TypeLink:
-		return root.Link(h.Linkname, h.Name)
+	return err
+}
+
+func (u *unpacker) leave() {
+	if u.dir != nil {
+		u.dir.Close()
+		u.dir = nil
 	}
-	f, err := root.OpenFile(h.Name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+}
+
+func (u *unpacker) create(h *tar.Header, content io.Reader) error {
+	err := u.enter(filepath.Dir(h.Name))
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(f, content)
-	if err := errors.Join(err, f.Close()); err != nil {
-		return errors.Join(err, root.Remove(h.Name))
+	// Never write through what is there: it may be a link to another file.
+	if err = u.createNew(h, content); errors.Is(err, fs.ErrExist) {
+		if err = u.dir.Remove(filepath.Base(h.Name)); err == nil {
+			err = u.createNew(h, content)
+		}
+		u.leave() // what was replaced may have been a link on the way here
 	}
-	return setAttributes(root, h)
+	if err != nil {
+		return fmt.Errorf("%s: %w", h.Name, err)
+	}
+	return nil
 }
 
-func setAttributes(root *os.Root, h *tar.Header) error {
-	if err := root.Chtimes(h.Name, h.ModTime, h.ModTime); err != nil {
+func (u *unpacker) createNew(h *tar.Header, content io.Reader) error {
+	name := filepath.Base(h.Name)
+	switch h.Typeflag {
+	case tar.TypeSymlink:
+		return u.dir.Symlink(h.Linkname, name)
+	case tar.TypeLink:
+		return u.root.Link(h.Linkname, h.Name)
+	}
+	f, err := u.dir.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
 		return err
 	}
-	return root.Chmod(h.Name, fs.FileMode(h.Mode).Perm())
+	_, err = io.CopyBuffer(struct{ io.Writer }{f}, struct{ io.Reader }{content}, u.buf) // or each file would bring a buffer
+	if err := errors.Join(err, f.Close()); err != nil {
+		return errors.Join(err, u.dir.Remove(name))
+	}
+	return setAttributes(u.dir, name, h)
+}
+
+func setAttributes(dir *os.Root, name string, h *tar.Header) error {
+	if err := dir.Chtimes(name, h.ModTime, h.ModTime); err != nil {
+		return err
+	}
+	return dir.Chmod(name, fs.FileMode(h.Mode).Perm())
 }

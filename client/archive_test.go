@@ -10,6 +10,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -147,5 +148,24 @@ func TestPackJoinsSmallFiles(t *testing.T) {
 	must(t, err, client.PackContext(&context, dir, ""))
 	if packed != 1 || context != 1 {
 		t.Errorf("50 small files took %d writes from Pack and %d from PackContext, want 1 each", packed, context)
+	}
+}
+
+func TestUnpackSharesItsBuffer(t *testing.T) {
+	const files = 200
+	var packed bytes.Buffer
+	tw := tar.NewWriter(&packed)
+	for i := range files {
+		must(t, tw.WriteHeader(&tar.Header{Name: fmt.Sprint("a/b/c/", i), Mode: 0o644, Size: 1}))
+		_, err := tw.Write([]byte("x"))
+		must(t, err)
+	}
+	must(t, tw.Close())
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := client.Unpack(&packed, t.TempDir())
+	runtime.ReadMemStats(&after)
+	if each := (after.TotalAlloc - before.TotalAlloc) / files; err != nil || each > 16<<10 {
+		t.Errorf("allocated %d bytes for each small file: %v", each, err)
 	}
 }
