@@ -1,7 +1,9 @@
 package store
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/numinous-sandbox/numinous/internal/pack"
@@ -32,6 +34,8 @@ func (s *Store) AddChunks(org string, sp pack.Span, chunks []Chunk) error {
 		return err
 	}
 	add := insert("rom_chunks", "org_id, sha256, pack_id, pack_offset, size_bytes")
+	// In the order of the index, neighbours write the same pages.
+	chunks = slices.SortedFunc(slices.Values(chunks), func(a, b Chunk) int { return strings.Compare(a.SHA256, b.SHA256) })
 	for some := range slices.Chunk(chunks, chunksAtOnce) {
 		if err := s.org(org).write(func(tx *session) error {
 			for _, c := range some {
@@ -47,11 +51,35 @@ func (s *Store) AddChunks(org string, sp pack.Span, chunks []Chunk) error {
 	return nil
 }
 
+const selectChunks = `SELECT c.sha256, p.span, c.pack_offset, c.size_bytes FROM rom_chunks c JOIN rom_packs p ON p.id = c.pack_id
+	WHERE c.org_id = $1 AND c.sha256 `
+
+func (c *Chunk) fields() []any { return []any{&c.SHA256, document{&c.Pack}, &c.Off, &c.Size} }
+
 // Chunk returns an org's newest copy of a chunk, or nil.
 func (s *Store) Chunk(org, sha256 string) (*Chunk, error) {
-	return one(s.read, func(c *Chunk) []any { return []any{&c.SHA256, document{&c.Pack}, &c.Off, &c.Size} },
-		`SELECT c.sha256, p.span, c.pack_offset, c.size_bytes FROM rom_chunks c JOIN rom_packs p ON p.id = c.pack_id
-		WHERE c.org_id = $1 AND c.sha256 = $2 ORDER BY p.created_at DESC LIMIT 1`, org, sha256)
+	return one(s.read, (*Chunk).fields, selectChunks+"= $2 ORDER BY p.created_at DESC LIMIT 1", org, sha256)
+}
+
+// Chunks is Chunk for many at once. It leaves out those that the org lacks.
+func (s *Store) Chunks(org string, hashes []string) (map[string]Chunk, error) {
+	const atOnce = 32
+	marks := make([]string, atOnce)
+	for i := range marks {
+		marks[i] = fmt.Sprint("$", i+2)
+	}
+	query := selectChunks + "IN (" + strings.Join(marks, ", ") + ") ORDER BY p.created_at"
+	found := map[string]Chunk{}
+	for some := range slices.Chunk(slices.Sorted(slices.Values(hashes)), atOnce) {
+		args := []any{org}
+		for i := range atOnce { // always as many, so that one statement is prepared
+			args = append(args, some[i%len(some)])
+		}
+		if err := each(s.read, (*Chunk).fields, func(c *Chunk) { found[c.SHA256] = *c }, query, args...); err != nil {
+			return nil, err
+		}
+	}
+	return found, nil
 }
 
 // ChunkPacks returns an org's packs of chunks, or every org's if org is empty.

@@ -85,10 +85,17 @@ func (c *composer) close() { c.index.packs.Release(c.retained...) }
 
 // locate finds every chunk, and retains and checks its pack.
 func (c *composer) locate(ctx context.Context, entries []*api.ROMEntry) error {
-	c.chunks = map[string]store.Chunk{}
+	var hashes []string
+	for _, e := range entries {
+		hashes = append(hashes, e.Chunks...)
+	}
+	var err error
+	if c.chunks, err = c.index.store.Chunks(c.rom.Org, hashes); err != nil {
+		return err
+	}
 	for _, e := range entries {
 		for _, hash := range e.Chunks {
-			if _, ok := c.chunks[hash]; ok {
+			if chunk, ok := c.chunks[hash]; ok && slices.Contains(c.retained, chunk.Pack) {
 				continue
 			}
 			chunk, err := c.find(ctx, hash)

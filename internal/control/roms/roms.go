@@ -76,14 +76,18 @@ func (s *Service) Missing(org string, hashes []string) (*api.ROMChunks, error) {
 	if s.cfg.Blobs != nil {
 		s.index.settle(org) // which forgets the chunks that only another node, or an earlier server, had
 	}
-	missing := &api.ROMChunks{Chunks: []string{}}
 	for _, hash := range hashes {
 		if err := checkHash(hash); err != nil {
 			return nil, err
 		}
-		if c, err := s.cfg.Store.Chunk(org, hash); err != nil {
-			return nil, err
-		} else if c == nil {
+	}
+	found, err := s.cfg.Store.Chunks(org, hashes)
+	if err != nil {
+		return nil, err
+	}
+	missing := &api.ROMChunks{Chunks: []string{}}
+	for _, hash := range hashes {
+		if _, ok := found[hash]; !ok {
 			missing.Chunks = append(missing.Chunks, hash)
 		}
 	}
