@@ -39,6 +39,11 @@ func capMemory(t *testing.T, s *harness.Server) *cgroup.Group {
 	for _, dir := range dirs {
 		check(t, os.WriteFile(filepath.Join(dir, "cgroup.procs"), []byte(strconv.Itoa(s.PID())), 0))
 	}
+	for deadline := time.Now().Add(2 * time.Minute); !strings.Contains(s.Log(), strconv.Itoa(memoryCap*3/4)); time.Sleep(100 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("the server has not noticed its cgroup's limit")
+		}
+	}
 	return group
 }
 
@@ -189,8 +194,7 @@ func excesses() []excess {
 }
 
 func TestInputPastEachLimitIsRefused(t *testing.T) {
-	// Go does not know of the cap, and would keep one request's garbage through the next.
-	s := startServer(t, harness.Options{Env: []string{fmt.Sprint("GOMEMLIMIT=", memoryCap*3/4)}})
+	s := startServer(t, harness.Options{})
 	group := capMemory(t, s)
 	sandbox := must(s.Client.Create(t.Context(), api.CreateSandbox{Image: harness.Image, VCPU: 1, MemGiB: 0.25}))(t).ID
 	try := func(t *testing.T, route string, body io.Reader) (answer, api.Cause) {

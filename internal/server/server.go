@@ -106,6 +106,7 @@ func Serve(ctx context.Context, cfg Config, ready func(url string)) (err error) 
 	if err := sysmon.Slow(); err != nil {
 		slog.Warn("commands will start more slowly", "error", err)
 	}
+	background(&undo, followMemoryLimit)
 	listener, err := net.Listen("tcp", listen.address)
 	if err != nil {
 		return fmt.Errorf("%w; choose another address with %s", err, listen.flag)
