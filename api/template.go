@@ -41,6 +41,9 @@ type TemplateSource struct {
 type KeptContext struct {
 	Name    string `json:"name" minLength:"1" maxLength:"4096" doc:"Such as its directory. One version is kept for each name."`
 	Version string `json:"version" minLength:"1" maxLength:"128" doc:"Any text that changes when its files do."`
+
+	Base    string   `json:"base,omitempty" maxLength:"128" doc:"The version that is kept now. The tar then has only what to add or replace. If that version is gone, the request fails with the cause state."`
+	Removed []string `json:"removed,omitempty" doc:"The paths to take out of the base first. A directory stays unless all that it holds is named too."`
 }
 
 // Checkpoint is the body of POST S/checkpoint, which makes a [Template] of the

@@ -21,12 +21,13 @@ func TestRebuildSendsALargeContextOnlyIfTouched(t *testing.T) {
 	write("large", strings.Repeat("x", 5<<20))
 	write("note", "one")
 	write(".dockerignore", "*.log")
+	cache := t.TempDir()
 	req := dockerfileRequest("FROM test\nARG V\nRUN --mount=target=/context echo says $(cat /context/note)")
 	build := func(what, note string, wantSent bool) {
 		t.Helper()
 		sent := false
 		req.Source.BuildArgs = map[string]string{"V": what}
-		tpl := must(s.Client.BuildDir(ctx, req, dir, client.BuildOptions{Sending: func(send func(io.Writer) error) error {
+		tpl := must(s.Client.BuildDir(ctx, req, dir, client.BuildOptions{CacheDir: cache, Sending: func(send func(io.Writer) error) error {
 			sent = true
 			return send(io.Discard)
 		}}))(t)

@@ -257,7 +257,7 @@ func (s *Server) command(args []string) (*exec.Cmd, error) {
 func (s *Server) Env() []string {
 	return []string{
 		api.EnvURL + "=" + s.URL, api.EnvKey + "=" + s.Key, "SUDO_USER=",
-		"XDG_CONFIG_HOME=" + s.configDir(), "DOCKER_CONFIG=" + s.DockerDir(),
+		"XDG_CONFIG_HOME=" + s.configDir(), "XDG_CACHE_HOME=" + filepath.Join(s.tmp, "cache"), "DOCKER_CONFIG=" + s.DockerDir(),
 	}
 }
 

@@ -80,7 +80,7 @@ func (b *Builder) Build(ctx context.Context, req Request, use func(Result) error
 		}
 		b.cache.Settle(req.Org, bd.used, bd.made)
 	}()
-	if err := bd.keepContext(); err != nil {
+	if err := bd.keepContext(ctx); err != nil {
 		return typed(ctx, err)
 	}
 	target, err := req.File.Plan(dockerfile.Options{Target: req.Target, Args: req.Args, Image: func(name string) (image.Config, error) {

@@ -171,11 +171,16 @@ func (c *copying) unpack(ctx context.Context, e *fileop.Editor, r *fileop.Reader
 	if options.KeepDirs = true; c.op.Chown == "" {
 		options.Owner = nil
 	}
-	return c.read(ctx, members.Snapshot, func(r *fileop.Reader) error {
+	return c.copyDisk(ctx, e, members.Snapshot, c.op.Dest, options)
+}
+
+// copyDisk copies all that a disk holds into a directory.
+func (b *build) copyDisk(ctx context.Context, e *fileop.Editor, from disk.Snapshot, dest string, options fileop.CopyOptions) error {
+	return b.read(ctx, from, func(r *fileop.Reader) error {
 		top, err := r.FS.Stat(disk.RootIno)
 		if err != nil {
 			return err
 		}
-		return e.Copy(r, fileop.File{Attr: top}, c.op.Dest, options)
+		return e.Copy(r, fileop.File{Attr: top}, dest, options)
 	})
 }

@@ -3,6 +3,7 @@
 import io
 import itertools
 import os
+import shutil
 import tarfile
 import tracemalloc
 from collections.abc import Iterator
@@ -163,6 +164,32 @@ def test_an_unchanged_context_is_not_sent_again(nc: Numinous, tmp_path: Path, mo
         assert build() == b"1"
     write(tmp_path, {"small": b"2"})
     assert build() == b"2"
+
+
+def test_only_the_changes_of_a_context_are_sent(nc: Numinous, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    pack, sent = archive.pack, []
+
+    def spy(files: list[tuple[str, str]]) -> Iterator[bytes]:
+        sent.append([name for name, _ in files])
+        return pack(files)
+
+    def build() -> list[str]:
+        sent.clear()
+        template = nc.templates.pack(unique(), dockerfile=f"FROM {IMAGE}\nCOPY . /c", context=source)
+        with nc.sandboxes.ephemeral(template_id=template["id"]) as sandbox:
+            return sorted(nc.sandboxes.exec(sandbox["id"], "find /c -mindepth 1 -printf '%P '")["stdout"].split())
+
+    monkeypatch.setattr(archive, "pack", spy)
+    ignore = b"hidden\n!hidden/kept"
+    source = write(tmp_path / "c", {".dockerignore": ignore, "large": bytes(4 << 20), "d/a": b"", "e/b": b"", "hidden/kept": b""})
+    build()
+    shutil.rmtree(source / "d")
+    write(source, {"d": b"a file now"})
+    assert build() == [".dockerignore", "d", "e", "e/b", "hidden", "hidden/kept", "large"]
+    assert sent == [["d", "e"]]
+    (source / "hidden/kept").unlink()
+    assert build() == [".dockerignore", "d", "e", "e/b", "large"]
 
 
 def test_roms_volumes_and_exports(nc: Numinous, tmp_path: Path) -> None:

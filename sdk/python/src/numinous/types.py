@@ -917,7 +917,9 @@ class Image(TypedDict):
 
 
 class KeptContext(TypedDict):
+    base: NotRequired[str]
     name: str
+    removed: NotRequired[list[str]]
     version: str
 
 

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Ma
 
 from .. import types as t
 from .._core import archive, local
-from .._core.context import context_files, identify
+from .._core.context import Offer, offers
 from .._core.local import LocalPath
 from .._core.modes import Mode, Resource, call
 from .._core.session import encode, given, route
@@ -66,16 +66,19 @@ class Templates(Resource[Mode]):
         request |= given(plane=plane, run_mode=run_mode, exact_checkpoints=exact_checkpoints)
         if context is None:
             return await self._build(request, (), on_log)
-        files = await self._api.runtime.offload(lambda: [*context_files(context)])
-        if kept := await self._api.runtime.offload(lambda: identify(context, files)):
-            source["kept_context"] = kept
-        if kept and not no_cache:
+
+        async def send(offer: Offer) -> t.Template:
+            tar = () if offer.files is None else archive.pack(offer.files)
+            return await self._build(request | {"source": source | given(kept_context=offer.kept)}, tar, on_log)
+
+        *shorter, whole = await self._api.runtime.offload(lambda: offers(context, whole=no_cache))
+        for offer in shorter:
             try:
-                return await self._build(request, (), on_log)
+                return await send(offer)
             except NuminousError as e:
-                if e.cause != "state":  # the server lacks this version
+                if e.cause != "state":  # the server lacks that version
                     raise
-        return await self._build(request, archive.pack(files), on_log)
+        return await send(whole)
 
     async def _build(self, request: object, tar: Iterable[bytes], on_log: Callable[[str], object] | None) -> t.Template:
         body = local.pull(self._api.runtime, itertools.chain([encode(request) + b"\n"], tar))
