@@ -37,7 +37,7 @@ build: go
 	scripts/build-runtime.sh -o bin/
 	go build -o bin/ -ldflags='-s -w' ./cmd/numinous-guest ./cmd/numinous-init ./cmd/numinous-gpu
 	@$(MAKE) -s docker-rom || echo 'Built without the Docker ROM; see docs/docker.md.' >&2
-	@$(MAKE) -s microvm || echo 'Built without the microvm plane; see docs/microvm.md.' >&2
+	@$(MAKE) -s microvm || echo 'Built without the microvm plane; see docs/docker.md.' >&2
 
 # The server that tests give simulated GPUs.
 simulated: build
