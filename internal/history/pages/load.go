@@ -25,7 +25,7 @@ func Load(ctx context.Context, packs *pack.Reader, root pack.Ref, memory io.Writ
 	if err := index.tree.Err(); err != nil {
 		return err
 	}
-	err := each(groups, func(group Range, b []byte) error {
+	err := each(groups, func(_ int, group Range, b []byte) error {
 		slots := decodeSlots(make([]slot, 0, groupPages), []byte(stored[group.Off]))
 		for i, j := range runs(slots) {
 			if slots[i].pack == 0 {

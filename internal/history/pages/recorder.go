@@ -2,10 +2,12 @@ package pages
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sync/errgroup"
@@ -35,6 +37,8 @@ type Recorder struct {
 	retry  []Range // of a Store that failed
 
 	mu     sync.Mutex // among Store's workers
+	turn   sync.Cond  // signals placed
+	placed int        // batches, of those that are being stored
 	index  *Index
 	frozen int64 // blocks below this are part of a commit
 	end    int64
@@ -43,13 +47,16 @@ type Recorder struct {
 // NewRecorder carries on from index, whose Reader can open log too.
 func NewRecorder(memory io.ReaderAt, index *Index, log *pack.Writer) *Recorder {
 	size := log.Sealed().Size
-	return &Recorder{memory: memory, index: index, log: log, frozen: size, end: size}
+	r := &Recorder{memory: memory, index: index, log: log, frozen: size, end: size}
+	r.turn.L = &r.mu
+	return r
 }
 
 // Store brings the ranges, which do not overlap, up to date. If it fails, the
 // next call takes them up again.
 func (r *Recorder) Store(ranges []Range) error {
 	for _, todo := range [][]Range{r.retry, ranges} {
+		r.placed = 0
 		if err := each(todo, r.store); err != nil {
 			r.retry = union(r.retry, ranges)
 			return err
@@ -59,11 +66,12 @@ func (r *Recorder) Store(ranges []Range) error {
 	return nil
 }
 
-func (r *Recorder) store(batch Range, b []byte) error {
+func (r *Recorder) store(n int, batch Range, b []byte) error {
 	if _, err := r.memory.ReadAt(b, batch.Off); err != nil {
+		_, _, _ = r.place(n, Range{}, nil) // the next one waits for that
 		return err
 	}
-	slots, changed, err := r.place(batch, hashes(b))
+	slots, changed, err := r.place(n, batch, hashes(b))
 	if err != nil {
 		return err
 	}
@@ -83,11 +91,16 @@ func (r *Recorder) store(batch Range, b []byte) error {
 	return err
 }
 
-// place returns the batch's new slots, and the same with only those set whose
-// pages must be written.
-func (r *Recorder) place(batch Range, sums []uint64) (slots, changed []slot, err error) {
+// place returns the n'th batch's new slots, and the same with only those set whose pages
+// must be written. Batches go in order, so that a guest can map long runs from the pack.
+func (r *Recorder) place(n int, batch Range, sums []uint64) (slots, changed []slot, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	for r.placed < n {
+		r.turn.Wait()
+	}
+	r.placed++
+	r.turn.Broadcast()
 	if slots, err = r.index.get(batch); err != nil {
 		return nil, nil, err
 	}
@@ -124,7 +137,7 @@ func hashes(b []byte) []uint64 {
 // the offset of each page that differs. It is the oracle for dirty tracking.
 func (r *Recorder) Stale(ranges []Range) (stale []int64, err error) {
 	stored := make([]byte, batchSize)
-	err = each(ranges, func(batch Range, b []byte) error {
+	err = each(ranges, func(_ int, batch Range, b []byte) error {
 		if _, err := r.memory.ReadAt(b, batch.Off); err != nil {
 			return err
 		}
@@ -200,21 +213,27 @@ func (r *Recorder) write(b []byte, off int64) error {
 	return err
 }
 
-// each visits the ranges in batches, on several cores if there are many.
-func each(ranges []Range, visit func(Range, []byte) error) error {
+// each visits the ranges in numbered batches, on several cores if there are many. It
+// begins them in order, and begins no more once one has failed.
+func each(ranges []Range, visit func(n int, batch Range, b []byte) error) error {
 	const bytesPerWorker, maxWorkers = 4 << 20, 4
 	var todo []Range
 	for _, r := range ranges {
 		todo = slices.AppendSeq(todo, r.Split(batchSize))
 	}
 	workers := min(int(Total(ranges)/bytesPerWorker)+1, runtime.GOMAXPROCS(0), maxWorkers)
-	var g errgroup.Group
-	for share := range slices.Chunk(todo, len(todo)/workers+1) {
+	var taken atomic.Int64
+	g, ctx := errgroup.WithContext(context.Background())
+	for range min(workers, len(todo)) {
 		g.Go(func() error {
 			buf := batches.Get().(*[batchSize]byte)
 			defer batches.Put(buf)
-			for _, batch := range share {
-				if err := visit(batch, buf[:batch.Len]); err != nil {
+			for ctx.Err() == nil {
+				n := int(taken.Add(1)) - 1
+				if n >= len(todo) {
+					break
+				}
+				if err := visit(n, todo[n], buf[:todo[n].Len]); err != nil {
 					return err
 				}
 			}
