@@ -95,7 +95,7 @@ func (s *saver) take(ctx context.Context, opts plane.CheckpointOptions) (*captur
 		return nil, err
 	}
 	if m.NoMemory == "" {
-		m.Resident = pages.Total(frozen.Body.Saved)
+		m.Resident = pages.Total(frozen.Body.Saved) + min(max(frozen.Body.Absent, 0), s.From.Resident)
 		m.Memory = &history.Memory{Runtime: s.Runtime, CPUFeatures: s.CPUFeatures, VM: s.VM, GPU: s.GPU.saved(thawed.Body.GPUState)}
 		m.Memory.State, m.Memory.Pages, c.logs[s.pageLog], err = s.recorder.Freeze(thawed.Data)
 	}

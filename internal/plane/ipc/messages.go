@@ -115,7 +115,10 @@ type Reply struct {
 
 	Changed []pages.Range `json:",omitempty"` // of Collect and Freeze, in order
 
-	Saved []pages.Range `json:",omitempty"` // of Freeze: the pages that a restore loads
+	// Of Freeze: the guest's pages that are in its memory file, and the bytes of those
+	// that are still only in the checkpoint that it started from.
+	Saved  []pages.Range `json:",omitempty"`
+	Absent int64         `json:",omitempty"`
 
 	// Of Thaw.
 	Disk     disk.Root     `json:",omitzero"`

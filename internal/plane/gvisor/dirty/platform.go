@@ -20,7 +20,7 @@ type watched struct {
 
 // MapUnit keeps a fault during a restore from waiting for pages far around it.
 func (w *watched) MapUnit() uint64 {
-	if w.tracker.memory.IsAsyncLoading() {
+	if w.tracker.memory.Loading() {
 		return 2 << 20
 	}
 	return w.Platform.MapUnit()
@@ -40,7 +40,7 @@ func (w *watched) NewContext(ctx context.Context) platform.Context {
 	return &thread{Context: w.Platform.NewContext(ctx)}
 }
 
-// thread hides from the kernel the faults that only tracking causes.
+// thread hides from the kernel the faults that only tracking and sharing cause.
 type thread struct {
 	platform.Context
 	mm unwrapped // a field, so that Switch allocates nothing
@@ -57,8 +57,8 @@ func (t *thread) Switch(ctx context.Context, mm platform.MemoryManager, regs *ar
 	t.mm.MemoryManager = mm
 	for {
 		info, access, err := t.Context.Switch(ctx, &t.mm, regs, cpu)
-		if !access.Write || !errors.Is(err, platform.ErrContextSignal) || info.Signo != int32(linux.SIGSEGV) ||
-			!mm.AddressSpace().(*addressSpace).grant(int64(info.Addr())) {
+		if !access.Any() || !errors.Is(err, platform.ErrContextSignal) || info.Signo != int32(linux.SIGSEGV) ||
+			!mm.AddressSpace().(*addressSpace).resolve(int64(info.Addr()), access) {
 			return info, access, err
 		}
 	}

@@ -32,6 +32,7 @@ import (
 
 	"github.com/numinous-sandbox/numinous/internal/disk"
 	"github.com/numinous-sandbox/numinous/internal/pack"
+	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/packfile"
 )
 
 // Name is the file system type that the guest sees.
@@ -60,7 +61,7 @@ type Filesystem struct {
 	ancestryMu sync.RWMutex `state:"nosave"` // with mu, guards each dentry's parent and name
 
 	Backing `state:"nosave"`
-	files   packFiles `state:"nosave"`
+	files   packfile.Set `state:"nosave"`
 }
 
 // New returns a file system on b and its top directory, each with a reference. The

@@ -87,16 +87,18 @@ func (i *inode) translate(ctx context.Context, off uint64, allowed memmap.Mappab
 			return memmap.Translation{}, errno(err)
 		}
 		if e.Pack != 0 {
-			file, err := i.fs.files.get(i.fs.Packs, e.Pack)
-			if err == nil {
-				e, err = file.mappable(e, int64(off))
-			}
+			file, err := i.fs.files.Get(i.fs.Packs, e.Pack)
 			if err != nil {
 				return memmap.Translation{}, errno(err)
 			}
-			if e.Len > 0 {
-				r := extentRange(e).Intersect(gap.Range()).Intersect(allowed)
-				return memmap.Translation{Source: r, File: file, Offset: uint64(e.PackOff-e.Off) + r.Start, Perms: hostarch.ReadExecute}, nil
+			r, shift := extentRange(e).Intersect(gap.Range()).Intersect(allowed), uint64(e.PackOff-e.Off)
+			part, err := file.Mappable(memmap.FileRange{Start: r.Start + shift, End: r.End + shift}, off+shift)
+			if err != nil {
+				return memmap.Translation{}, errno(err)
+			}
+			if part.Length() > 0 {
+				r = memmap.MappableRange{Start: part.Start - shift, End: part.End - shift}
+				return memmap.Translation{Source: r, File: file, Offset: part.Start, Perms: hostarch.ReadExecute}, nil
 			}
 		}
 	}

@@ -77,11 +77,11 @@ func (s *sentry) boot(m *ipc.Machine, backing diskfs.Backing) error {
 }
 
 func (s *sentry) initKernel(shape plane.Shape) error {
-	vdso, err := loader.PrepareVDSO(s.memory)
+	vdso, err := loader.PrepareVDSO(s.memory.MemoryFile)
 	if err != nil {
 		return err
 	}
-	clock, clockPage := kernel.NewTimekeeper(), kernel.NewVDSOParamPage(s.memory, vdso.ParamsFileRange())
+	clock, clockPage := kernel.NewTimekeeper(), kernel.NewVDSOParamPage(s.memory.MemoryFile, vdso.ParamsFileRange())
 	clock.SetClocks(s.clocks, clockPage)
 	s.network.kernel, s.network.clock = s.kernel, clock
 	stack, err := s.network.newStack()

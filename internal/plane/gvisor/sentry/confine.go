@@ -61,6 +61,7 @@ func filterSyscalls(p platform.Platform, g *gpu, compiled []byte) ([]byte, error
 	allowed, denied := config.Rules(options)
 	allowed.Add(unix.SYS_PWRITEV, seccomp.MatchAll{})
 	allowed.Add(unix.SYS_RECVMSG, seccomp.PerArg{seccomp.AnyValue{}, seccomp.AnyValue{}, seccomp.EqualTo(ipc.ReadFlags)})
+	allowed.Add(unix.SYS_GETRUSAGE, seccomp.PerArg{seccomp.EqualTo(unix.RUSAGE_SELF)})
 	for _, request := range pagetable.Ioctls {
 		allowed.Add(unix.SYS_IOCTL, seccomp.PerArg{seccomp.NonNegativeFD{}, seccomp.EqualTo(request)})
 	}

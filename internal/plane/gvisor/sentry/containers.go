@@ -12,6 +12,7 @@ import (
 	"gvisor.dev/gvisor/pkg/state"
 
 	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/diskfs"
+	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/reach"
 )
 
 // grantAll gives the agent every capability, and so each command that root runs from
@@ -23,7 +24,7 @@ func (s *sentry) grantAll() {
 		if t.ThreadGroup() == s.kernel.GlobalInit() {
 			creds := t.Credentials().Fork()
 			creds.PermittedCaps, creds.EffectiveCaps, creds.BoundingCaps = auth.AllCapabilities, auth.AllCapabilities, auth.AllCapabilities
-			field[*auth.AtomicPtrCredentials](t, "creds").Store(creds)
+			reach.Field[*auth.AtomicPtrCredentials](t, "creds").Store(creds)
 		}
 	}
 }

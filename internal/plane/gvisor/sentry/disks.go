@@ -29,7 +29,7 @@ func (s *sentry) openDisk(o disk.Options) diskfs.Backing {
 		s.meter.diskChanges.Add(1) // a disk asks the time for every change, and for nothing else
 		return s.kernel.RealtimeClock().Now().Nanoseconds()
 	}
-	return diskfs.Backing{Disk: disk.Open(o), Packs: s.packs, Memory: s.memory, Now: o.Now}
+	return diskfs.Backing{Disk: disk.Open(o), Packs: s.packs, Memory: s.memory.MemoryFile, Now: o.Now}
 }
 
 // addDisk mounts a disk, or keeps it for the start.

@@ -17,6 +17,7 @@ import (
 	"gvisor.dev/gvisor/pkg/usermem"
 
 	"github.com/numinous-sandbox/numinous/internal/plane"
+	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/reach"
 	"github.com/numinous-sandbox/numinous/internal/plane/ipc"
 )
 
@@ -96,7 +97,7 @@ func (s *sentry) stops() int {
 }
 
 func (s *sentry) stopsLocked() int {
-	n := int(*field[*int32](s.kernel.TaskSet(), "stopCount"))
+	n := int(*reach.Field[*int32](s.kernel.TaskSet(), "stopCount"))
 	if s.gpu.throttled {
 		n--
 	}

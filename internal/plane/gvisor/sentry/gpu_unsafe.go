@@ -7,17 +7,20 @@ import (
 	"gvisor.dev/gvisor/pkg/abi/nvgpu"
 	"gvisor.dev/gvisor/pkg/sentry/vfs"
 
+	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/reach"
 	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/vram"
 )
 
 // fieldValue is field, for one whose type cannot be named.
-func fieldValue(p any, name string) reflect.Value { return reflect.ValueOf(field[any](p, name)).Elem() }
+func fieldValue(p any, name string) reflect.Value {
+	return reflect.ValueOf(reach.Field[any](p, name)).Elem()
+}
 
 // driverObjects returns a function that lists the objects that nvproxy knows the guest to have.
 func driverObjects(v *vfs.VirtualFilesystem) func() map[vram.Handle]nvgpu.ClassID {
 	control := v.GetRegisteredDevice(vfs.CharDevice, nvgpu.NV_MAJOR_DEVICE_NUMBER, nvgpu.NV_MINOR_DEVICE_NUMBER_CONTROL_DEVICE)
 	proxy := fieldValue(control, "nvp").Interface()
-	mu, all := field[sync.Locker](proxy, "clientsMu"), fieldValue(proxy, "clients")
+	mu, all := reach.Field[sync.Locker](proxy, "clientsMu"), fieldValue(proxy, "clients")
 	return func() map[vram.Handle]nvgpu.ClassID {
 		clients := map[nvgpu.Handle]any{}
 		mu.Lock() // which comes after a client's own
@@ -28,10 +31,10 @@ func driverObjects(v *vfs.VirtualFilesystem) func() map[vram.Handle]nvgpu.ClassI
 
 		objects := map[vram.Handle]nvgpu.ClassID{}
 		for root, client := range clients {
-			mu := field[sync.Locker](client, "objsMu")
+			mu := reach.Field[sync.Locker](client, "objsMu")
 			mu.Lock()
 			for handle, object := range fieldValue(client, "resources").Seq2() {
-				objects[vram.Handle{Client: root, Object: handle.Interface().(nvgpu.Handle)}] = *field[*nvgpu.ClassID](object.Interface(), "class")
+				objects[vram.Handle{Client: root, Object: handle.Interface().(nvgpu.Handle)}] = *reach.Field[*nvgpu.ClassID](object.Interface(), "class")
 			}
 			mu.Unlock()
 		}

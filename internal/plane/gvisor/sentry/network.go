@@ -28,6 +28,7 @@ import (
 	"gvisor.dev/gvisor/pkg/tcpip/transport/udp"
 
 	"github.com/numinous-sandbox/numinous/internal/plane"
+	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/reach"
 	"github.com/numinous-sandbox/numinous/internal/plane/ipc"
 	"github.com/numinous-sandbox/numinous/internal/plane/wire"
 )
@@ -107,7 +108,7 @@ func (n *network) ConfigureNetwork(root inet.Stack) error {
 	// which gVisor would look for that address to restore it.
 	for _, conn := range connections(s) {
 		if local, _ := conn.GetLocalAddress(); isGuest(local.Addr) && local.NIC == loopbackNIC {
-			*field[*tcpip.NICID](conn, "boundNICID") = 0
+			*reach.Field[*tcpip.NICID](conn, "boundNICID") = 0
 		}
 	}
 	link := wire.NewNIC(func(parts ...[]byte) error { return wire.Write(ipc.LinkFD, parts...) })

@@ -42,11 +42,11 @@ func (s *sentry) limitMemory(shape plane.Shape) {
 }
 
 func (s *sentry) memoryUsed() int64 {
-	used, err := s.memory.TotalUsage()
+	used, err := s.memory.Used()
 	if err != nil {
 		log.Warningf("measure memory: %v", err)
 	}
-	return max(int64(used)-s.gpu.allowance(), 0) + heapCharged()
+	return max(used-s.gpu.allowance(), 0) + heapCharged()
 }
 
 // collectOften ends the lax garbage collection that suits a small heap.
@@ -76,22 +76,10 @@ func (s *sentry) reclaim(limit int64) *kernel.ThreadGroup {
 	if heapCharged() > 0 {
 		debug.FreeOSMemory()
 	}
-	if s.awaitRelease(); s.memoryUsed() <= limit {
+	if s.memory.AwaitRelease(); s.memoryUsed() <= limit {
 		return nil
 	}
 	return s.killLargest()
-}
-
-// awaitRelease waits while freed pages are going back to the host.
-func (s *sentry) awaitRelease() {
-	mu, pending := field[sync.Locker](s.memory, "mu"), field[*bool](s.memory, "haveWaste")
-	mu.Lock()
-	defer mu.Unlock()
-	for *pending {
-		mu.Unlock()
-		time.Sleep(time.Millisecond)
-		mu.Lock()
-	}
 }
 
 // footprint returns the kilobytes that a process keeps in the guest's memory,

@@ -15,6 +15,7 @@ import (
 	"gvisor.dev/gvisor/pkg/sentry/usage"
 
 	"github.com/numinous-sandbox/numinous/internal/plane"
+	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/reach"
 	"github.com/numinous-sandbox/numinous/internal/plane/ipc"
 )
 
@@ -60,13 +61,13 @@ func (p *processes) ExitNotifyParent(ctx context.Context, _ seccheck.FieldSet, i
 	p.mu.Lock()
 	p.ended += activity(used) + 1
 	p.mu.Unlock()
-	if !*field[*bool](process, "execed") {
+	if !*reach.Field[*bool](process, "execed") {
 		return nil
 	}
-	used.Accumulate(*field[*usage.CPUStats](process, "childCPUStats"))
+	used.Accumulate(*reach.Field[*usage.CPUStats](process, "childCPUStats"))
 	e := plane.ProcessEvent{
 		Kind: plane.Exited, At: time.Now(), PID: int(info.GetContextData().GetThreadGroupId()), CPU: used.UserTime + used.SysTime,
-		PeakMemory: int64(max(*field[*uint64](process, "maxRSS"), *field[*uint64](process, "childMaxRSS"))),
+		PeakMemory: int64(max(*reach.Field[*uint64](process, "maxRSS"), *reach.Field[*uint64](process, "childMaxRSS"))),
 	}
 	if status.Signaled() {
 		e.ExitCode = 128 + int(status.TerminationSignal())

@@ -1,9 +1,8 @@
 package sentry
 
 import (
-	"reflect"
 	"sync/atomic"
-	"unsafe"
+	_ "unsafe" // for go:linkname
 
 	"gvisor.dev/gvisor/pkg/sentry/socket"
 )
@@ -18,13 +17,6 @@ var fingerprint atomic.Uint64
 
 //go:linkname socketProviders gvisor.dev/gvisor/pkg/sentry/socket.families
 var socketProviders map[int][]socket.Provider
-
-// field returns the address of a field, exported or not, of the struct that p
-// points to. It panics if a new gVisor has no such field, which tests then show.
-func field[P any](p any, name string) P {
-	f := reflect.ValueOf(p).Elem().FieldByName(name)
-	return reflect.NewAt(f.Type(), unsafe.Pointer(f.UnsafeAddr())).Interface().(P)
-}
 
 // fastPath stands for the struct in which systrap decides whether to spin.
 //

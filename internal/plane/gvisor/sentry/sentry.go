@@ -23,7 +23,6 @@ import (
 	"gvisor.dev/gvisor/pkg/log"
 	"gvisor.dev/gvisor/pkg/rand"
 	"gvisor.dev/gvisor/pkg/sentry/kernel"
-	"gvisor.dev/gvisor/pkg/sentry/pgalloc"
 	"gvisor.dev/gvisor/pkg/sentry/platform"
 	"gvisor.dev/gvisor/pkg/sentry/platform/systrap"
 	sentrytime "gvisor.dev/gvisor/pkg/sentry/time"
@@ -35,6 +34,7 @@ import (
 	"github.com/numinous-sandbox/numinous/internal/plane"
 	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/dirty"
 	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/diskfs"
+	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/memfile"
 	"github.com/numinous-sandbox/numinous/internal/plane/ipc"
 	"github.com/numinous-sandbox/numinous/internal/plane/pagetable"
 	"github.com/numinous-sandbox/numinous/internal/sysmon"
@@ -54,12 +54,9 @@ type sentry struct {
 	packs  *pack.Reader
 
 	kernel  *kernel.Kernel
-	memory  *pgalloc.MemoryFile
+	memory  *memfile.File
 	clocks  *sentrytime.CalibratedClocks
 	tracker *dirty.Tracker
-	// loading ends when a restore has all its pages. gVisor's own wait for that
-	// panics if the guest frees one meanwhile.
-	loading sync.WaitGroup
 
 	shape     plane.Shape
 	processes *processes
@@ -141,13 +138,13 @@ func (s *sentry) prepare(c ipc.Command) (r ipc.Reply, err error) {
 	if err != nil {
 		return r, err
 	}
-	s.memory, err = pgalloc.NewMemoryFile(os.NewFile(ipc.MemoryFD, "memory"), pgalloc.MemoryFileOpts{})
+	s.memory, err = memfile.New(os.NewFile(ipc.MemoryFD, "memory"))
 	if err != nil {
 		return r, err
 	}
 	s.tracker = dirty.New(s.memory, host)
 	s.kernel = &kernel.Kernel{Platform: s.tracker.Watch(newHasty(trap)), AllowSUID: true}
-	s.kernel.SetMemoryFile(s.memory)
+	s.kernel.SetMemoryFile(s.memory.MemoryFile)
 	s.clocks = sentrytime.NewCalibratedClocks(false)
 	s.clocks.Update(false)
 	if r.Filter, err = filterSyscalls(trap, s.gpu, c.Filter); err != nil {
@@ -207,6 +204,7 @@ func (s *sentry) start(m *ipc.Machine, diskLog *os.File) error {
 	if err := s.kernel.Start(); err != nil {
 		return err
 	}
+	s.memory.Started(s.kernel)
 	go s.limitMemory(m.Shape)
 	go func() { _ = ipc.NewConn[ipc.Query, ipc.Answer](os.NewFile(ipc.QueriesFD, "queries")).Serve(s.answer) }()
 	go func() {

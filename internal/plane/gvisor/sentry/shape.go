@@ -12,6 +12,7 @@ import (
 	"gvisor.dev/gvisor/pkg/sentry/vfs"
 
 	"github.com/numinous-sandbox/numinous/internal/plane"
+	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/reach"
 )
 
 // limitProcess applies the parts of a shape that are not in a saved kernel.
@@ -37,7 +38,7 @@ func (s *sentry) reshape(shape plane.Shape) error {
 	if k.ApplicationCores() == cores {
 		return nil
 	}
-	*field[*uint](k, "applicationCores") = cores
+	*reach.Field[*uint](k, "applicationCores") = cores
 	for _, t := range k.RootPIDNamespace().Tasks() {
 		if err := t.SetCPUMask(sched.NewFullCPUSet(cores)); err != nil {
 			return err
@@ -55,6 +56,6 @@ func (s *sentry) resizeShm(ctx context.Context, top vfs.VirtualDentry, size int6
 	if shm.Mount().Filesystem().FilesystemType().Name() != tmpfs.Name {
 		return nil
 	}
-	*field[*uint64](shm.Mount().Filesystem().Impl(), "maxSizeInPages") = uint64(size) >> hostarch.PageShift
+	*reach.Field[*uint64](shm.Mount().Filesystem().Impl(), "maxSizeInPages") = uint64(size) >> hostarch.PageShift
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
 	"gvisor.dev/gvisor/pkg/waiter"
 
+	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/reach"
 	"github.com/numinous-sandbox/numinous/internal/plane/wire"
 )
 
@@ -30,7 +31,7 @@ type lanedProvider struct{ socket.Provider }
 func (p lanedProvider) Socket(t *kernel.Task, kind linux.SockType, protocol int) (*vfs.FileDescription, *syserr.Error) {
 	file, err := p.Provider.Socket(t, kind, protocol)
 	if file != nil {
-		endpoint := field[*tcpip.Endpoint](file.Impl(), "Endpoint")
+		endpoint := reach.Field[*tcpip.Endpoint](file.Impl(), "Endpoint")
 		if conn, ok := (*endpoint).(*tcp.Endpoint); ok {
 			*endpoint = &laned{Endpoint: conn}
 		}
@@ -49,7 +50,7 @@ func (s *sentry) takeLane(offer wire.Offer, fd int) {
 		if family, _, _ := file.(socket.Socket).Type(); family != linux.AF_INET && family != linux.AF_INET6 {
 			continue
 		}
-		conn, ok := (*field[*tcpip.Endpoint](file, "Endpoint")).(*laned)
+		conn, ok := (*reach.Field[*tcpip.Endpoint](file, "Endpoint")).(*laned)
 		if !ok {
 			continue
 		}
@@ -57,7 +58,7 @@ func (s *sentry) takeLane(offer wire.Offer, fd int) {
 		if !isGuest(id.LocalAddress) || id.LocalPort != offer.GuestPort || id.RemoteAddress != remote || id.RemotePort != offer.RemotePort {
 			continue
 		}
-		if _, err := conn.GetRemoteAddress(); err == nil && conn.accept(offer, fd, *field[**waiter.Queue](file, "Queue")) {
+		if _, err := conn.GetRemoteAddress(); err == nil && conn.accept(offer, fd, *reach.Field[**waiter.Queue](file, "Queue")) {
 			return
 		}
 	}

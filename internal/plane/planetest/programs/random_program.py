@@ -63,6 +63,13 @@ def discard() -> None:
         m.madvise(mmap.MADV_DONTNEED, start - start % PAGE, size)
 
 
+def count() -> None:
+    """Has the kernel count its memory, which on gVisor changes how freed pages are found."""
+    digest()
+    with open("/proc/meminfo") as info:
+        info.read()
+
+
 def protect() -> None:
     if maps:
         m = rng.choice(maps)
@@ -156,7 +163,7 @@ def delegate() -> None:
 def run(seed: int, steps: int) -> None:
     rng.seed(seed)
     actions = [map_memory, map_file, unmap, scatter, discard, protect, kernel_write, create_file, write_file]
-    actions += [close_file, queue, fork, reap, spawn, delegate, write_memory, write_memory]
+    actions += [close_file, queue, fork, reap, spawn, delegate, write_memory, write_memory, count]
     for _ in range(steps):
         rng.choice(actions)()
         if len(maps) > 6:

@@ -1,0 +1,74 @@
+package planetest
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/numinous-sandbox/numinous/internal/plane"
+)
+
+// SharedMemory holds a plane whose forks share memory to that, and to the results of
+// a machine that has its own. held returns the bytes of memory that the host holds for
+// the plane's machines alone.
+func SharedMemory(t *testing.T, p plane.Plane, held func() int64) {
+	const size = 136 << 20
+	parent := Boot(t, p)
+	parent.serve(program(t, "sharing.py"))
+	before, base := parent.ask("digest()"), parent.Save()
+
+	t.Run("reading and checkpointing copy nothing", func(t *testing.T) {
+		alone := held()
+		fork := parent.Restore(base)
+		defer fork.End()
+		fork.wantAnswer("digest()", before)
+		fork.wantAnswer("child('digest()')", before)
+		again := fork.Save()
+		if own := held() - alone; own > size/4 || again.Stored > size/16 || again.Resident < size {
+			t.Errorf("the fork holds %d bytes, and its checkpoint stored %d of %d", own, again.Stored, again.Resident)
+		}
+		usage, err := fork.Usage()
+		Check(t, err)
+		if usage.Memory < size {
+			t.Errorf("the fork uses %d bytes", usage.Memory)
+		}
+		fork.wantAnswer("fresh_is_zero()", "True")
+	})
+
+	// Each round restores the last one's fork. The parent does the same work, and is never restored.
+	from := base
+	for round, work := range []string{"change(%d)", "race(%d)", "digest(), child('digest()'), change(%d)", "digest(), child('change(%d)')"} {
+		work = fmt.Sprintf(work, round)
+		fork := parent.Restore(from)
+		const both = "digest(), child('digest()')"
+		fork.wantAnswer(work, parent.ask(work))
+		want := parent.ask(both)
+		from = fork.Save()
+		fork.wantAnswer(both, want)
+		fork.End()
+		restored := parent.Restore(from)
+		restored.wantAnswer(both, want)
+		restored.End()
+	}
+	parent.Restore(base).wantAnswer("digest()", before)
+}
+
+// FreedPagesAreZero frees pages of a memory that is large enough to be tracked sparingly,
+// and reads them again, which no tracker of writes sees.
+func FreedPagesAreZero(t *testing.T, p plane.Plane) {
+	g := Boot(t, p)
+	g.serve(`
+import mmap, time, zlib
+memory = mmap.mmap(-1, 64 << 20, mmap.MAP_PRIVATE)
+memory.write(b"x" * len(memory))
+def free(at):
+    memory.madvise(mmap.MADV_DONTNEED, at << 20, 2 << 20)
+    time.sleep(0.1)  # for the host to have them back
+    return zlib.crc32(memory)`)
+	g.Save()
+	for i, then := range []string{"0", "open('/proc/meminfo').read()"} {
+		g.ask(fmt.Sprintf("free(%d), %s", 8+8*i, then))
+		restored := g.Restore(g.Save())
+		restored.wantAnswer("zlib.crc32(memory)", g.ask("zlib.crc32(memory)"))
+		restored.End()
+	}
+}
