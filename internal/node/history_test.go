@@ -70,13 +70,12 @@ func TestCommandsInALargeFork(t *testing.T) {
 	h := newHost(t, noPool)
 	h.start("parent", h.image)
 	h.begin("parent", guest.Command{Argv: []string{"python3", "-c", "import time; a = b'x' * (100 << 20); print(flush=True); time.sleep(1000)"}})
-	large := *h.checkpoint("parent")
-	large.Resident = 1 << 30 // so that it is taken to load for a while
+	large := h.checkpoint("parent")
 
-	h.startWith("a", &large, node.PerExec)
+	h.startWith("a", large, node.PerExec)
 	h.sh("a", "true", "")
 	h.eventually("a lone command has its checkpoint", func() bool { return len(h.seen().steps) == 1 })
-	h.startWith("b", &large, node.PerExec)
+	h.startWith("b", large, node.PerExec)
 	h.sh("b", "true", "")
 	h.sh("b", "echo new >/f", "")
 	steps := h.flushed("b").steps

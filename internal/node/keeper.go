@@ -72,7 +72,7 @@ func (k *keeper) attach(m *machine, from *history.Manifest, continues bool) {
 	if continues && k.schedule != nil {
 		k.schedule.Resumed(now)
 	} else {
-		k.schedule, k.tracker, k.uploaded = policy.New(k.policy, now, m.processes), steps.New(k.start(from)), false
+		k.schedule, k.tracker, k.uploaded = policy.New(k.policy, now), steps.New(k.start(from)), false
 	}
 	k.m, k.claimed, k.armed, k.held, k.heldTool = m, k.s.transient, false, false, ""
 	k.reaped, k.letGo, k.claimFailed = false, false, false

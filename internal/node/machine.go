@@ -20,18 +20,11 @@ import (
 // startTimeout bounds a start, since a guest can leave a checkpoint that hangs.
 const startTimeout = 2 * time.Minute
 
-// A restored machine cannot be captured before its memory has loaded, at about
-// loadRate bytes a millisecond. From largeMemory on that is worth not waiting for.
-const largeMemory, loadRate = 64 << 20, 1 << 20
-
 // machine is a machine whose agent has answered.
 type machine struct {
 	plane.Machine
 	agent  *guest.Client
 	events relay
-	// A large machine is expected to have its memory by loaded. It began with processes.
-	loaded    time.Time
-	processes int
 	// ctx ends, with the reason, when the machine is taken out of use.
 	ctx    context.Context
 	retire context.CancelCauseFunc
@@ -128,10 +121,6 @@ func (l *launcher) launchOn(ctx context.Context, from *history.Manifest, shape p
 		m.discard()
 		return nil, explain(err)
 	}
-	if from.Resident >= largeMemory {
-		usage, _ := m.Usage() // at worst its first command gets a checkpoint
-		m.processes, m.loaded = usage.Processes, time.Now().Add(time.Duration(from.Resident/loadRate)*time.Millisecond)
-	}
 	return m, nil
 }
 
@@ -145,7 +134,7 @@ func (m *machine) shelve(ctx context.Context) error {
 	return m.Pause(ctx)
 }
 
-// footprint estimates the memory that a machine holds once started.
+// footprint estimates the memory that a machine holds once started, should it change all that it shares.
 func footprint(from *history.Manifest) int64 {
 	const kernel = 16 << 20
 	return kernel + from.Resident

@@ -98,9 +98,8 @@ func (k *keeper) round(kind roundKind) {
 	if read || len(finished) > 0 {
 		k.read(m)
 		k.locked(func() {
-			if k.collect(finished); k.share(m, kind) {
-				asked = k.paid
-			}
+			k.collect(finished)
+			k.share()
 		})
 		k.checkpointIfWanted(m, kind)
 	}
@@ -128,29 +127,21 @@ func (k *keeper) putOff(now time.Time) bool {
 }
 
 // share gives the last checkpoint to commands that have left no trace, where one
-// of their own would be in the way. It reports whether theirs is put off
-// instead, until the machine has loaded. The caller holds k.mu.
-func (k *keeper) share(m *machine, kind roundKind) (putOff bool) {
-	if len(k.waiting) == 0 || len(k.finished) > 0 || k.uploaded || !k.schedule.Traceless() {
-		return false
+// of their own would be in the way. The caller holds k.mu.
+func (k *keeper) share() {
+	if len(k.waiting) == 0 || len(k.finished) > 0 || k.uploaded || !k.schedule.Traceless() || !k.schedule.InBurst(time.Now()) {
+		return
 	}
-	latest, now := k.tracker.Latest(), time.Now()
+	latest := k.tracker.Latest()
 	for _, c := range k.waiting {
 		if c.before != latest {
-			return false
+			return
 		}
 	}
-	switch loading := latest.Begun.IsZero() && now.Before(m.loaded); {
-	case loading && kind == timedRound:
-		k.notBefore = m.loaded
-		return true
-	case loading && kind == gateRound || k.schedule.InBurst(now):
-		for call := range k.waiting {
-			call.After = latest
-		}
-		k.schedule.Share()
+	for call := range k.waiting {
+		call.After = latest
 	}
-	return false
+	k.schedule.Share()
 }
 
 // wanted returns the checkpoint that a round should take. The caller holds k.mu.

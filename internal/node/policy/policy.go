@@ -110,11 +110,11 @@ type State struct {
 	rationed time.Time // see Ration
 }
 
-// New returns the schedule of a machine that has just started, with some processes.
-func New(p Policy, now time.Time, processes int) *State {
+// New returns the schedule of a machine that has just started.
+func New(p Policy, now time.Time) *State {
 	s := &State{policy: p, interval: minTimer}
 	s.Resumed(now)
-	s.base.Processes, s.based = processes, true
+	s.based = true
 	return s
 }
 

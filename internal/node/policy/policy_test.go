@@ -27,7 +27,7 @@ type guest struct {
 
 func newGuest(p Policy, capture time.Duration) *guest {
 	now := time.Unix(1e9, 0)
-	return &guest{State: New(p, now, 0), now: now, capture: capture}
+	return &guest{State: New(p, now), now: now, capture: capture}
 }
 
 func (g *guest) take(r Reason) {

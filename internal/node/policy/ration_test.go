@@ -8,7 +8,7 @@ import (
 func TestRationedCommandsWaitForTheirCheckpoint(t *testing.T) {
 	begun := time.Unix(1000, 0)
 	ended := begun.Add(2 * time.Second)
-	s := New(Continuous, begun, 0)
+	s := New(Continuous, begun)
 	s.Took(PostExec, begun, ended)
 	s.Ration(begun, ended)
 	s.Stored()
