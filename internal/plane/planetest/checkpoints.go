@@ -112,6 +112,17 @@ time.sleep(0.1)`)
 	}
 }
 
+func testTransfersAreNotCutShort(t *testing.T, p plane.Plane) {
+	g := Boot(t, p)
+	g.serve(program(t, "transfers.py"))
+	g.Save()
+	g.wantAnswer("advance()", "None")
+	g.Save()
+	for _, g := range []*Guest{g.Restore(g.Save()), g} {
+		g.wantAnswer("finish()", "[]")
+	}
+}
+
 func testDiskOnly(t *testing.T, p plane.Plane) {
 	g := Boot(t, p)
 	g.serve(`

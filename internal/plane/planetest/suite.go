@@ -28,6 +28,7 @@ func Run(t *testing.T, p plane.Plane, only ...string) {
 		{"OnlyChangesAreStored", testOnlyChangesAreStored},
 		{"CheckpointWhileLoading", testCheckpointWhileLoading},
 		{"WaitsAreNotInterrupted", testWaitsAreNotInterrupted},
+		{"TransfersAreNotCutShort", testTransfersAreNotCutShort},
 		{"DiskOnly", testDiskOnly},
 		{"MachineOutlivesItsCheckpoint", testMachineOutlivesItsCheckpoint},
 		{"RefusedCheckpoints", testRefusedCheckpoints},

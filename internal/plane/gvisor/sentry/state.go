@@ -13,6 +13,7 @@ func init() {
 	state.Register(&channel{})
 	state.Register(&network{})
 	state.Register(&epollRest{})
+	state.Register(&transferRest{})
 	state.Register(&laned{})
 	state.Register(&diskOverlay{})
 }
@@ -52,6 +53,11 @@ func (*epollRest) StateTypeName() string                            { return "se
 func (*epollRest) StateFields() []string                            { return savable.Fields[epollRest]() }
 func (r *epollRest) StateSave(to state.Sink)                        { savable.Save(to, r) }
 func (r *epollRest) StateLoad(_ context.Context, from state.Source) { savable.Load(from, r) }
+
+func (*transferRest) StateTypeName() string                            { return "sentry.transferRest" }
+func (*transferRest) StateFields() []string                            { return savable.Fields[transferRest]() }
+func (r *transferRest) StateSave(to state.Sink)                        { savable.Save(to, r) }
+func (r *transferRest) StateLoad(_ context.Context, from state.Source) { savable.Load(from, r) }
 
 func (*laned) StateTypeName() string                            { return "sentry.laned" }
 func (*laned) StateFields() []string                            { return savable.Fields[laned]() }

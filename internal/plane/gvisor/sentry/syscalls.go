@@ -14,7 +14,7 @@ import (
 )
 
 // wrapSyscalls wraps the system calls that start, end or reap programs, that could take a
-// guest past its shape, or that a checkpoint would make fail.
+// guest past its shape, or that a checkpoint would make fail or cut short.
 func (s *sentry) wrapSyscalls(processes int) {
 	table, _ := kernel.LookupSyscallTable(abi.Linux, arch.Host)
 	var forking atomic.Int64
@@ -42,6 +42,18 @@ func (s *sentry) wrapSyscalls(processes int) {
 			call.Fn = restarting(call.Fn, linuxerr.ERESTARTNOHAND, 2)
 		case "epoll_wait", "epoll_pwait":
 			call.Fn = restartingEpoll(call.Fn)
+		case "write":
+			call.Fn = finishing(call.Fn, writes, 0, oneBuffer)
+		case "writev":
+			call.Fn = finishing(call.Fn, writes, 0, vector)
+		case "sendto":
+			call.Fn = finishing(call.Fn, sends, bufferFlags, oneBuffer)
+		case "sendmsg":
+			call.Fn = finishing(call.Fn, sends, messageFlags, messageOut)
+		case "recvfrom":
+			call.Fn = finishing(call.Fn, receives, bufferFlags, oneBuffer)
+		case "recvmsg":
+			call.Fn = finishing(call.Fn, receives, messageFlags, messageIn)
 		case "setsockopt":
 			call.Fn = s.notingRules(call.Fn)
 		case "ioctl":
