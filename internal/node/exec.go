@@ -108,14 +108,14 @@ func (n *Node) follow(s *sandbox, r RunningExec, cmd *guest.Command) *Exec {
 
 	session := &guest.Session{ID: guestID(e.ID), Command: cmd, Replay: cmd == nil}
 	session.Cancel, e.cancel = context.WithCancel(context.Background())
+	endLull := n.lull.hold()
 	for i := range e.streams {
 		e.streams[i] = n.spool.Append(spoolKey(s.id, e.ID, guest.Stream(i)))
-		session.Output[i] = noticed{e.streams[i], s.keeper}
+		session.Output[i] = noticed{paced{e.streams[i], n.lull, endLull}, s.keeper}
 		if r.to[i] != nil {
 			session.Output[i] = inOrder{r.to[i]}
 		}
 	}
-	endLull := n.lull.hold()
 	s.endLull()
 
 	n.tasks.Go(func() {

@@ -50,10 +50,13 @@ func (l *lull) add(n int) {
 }
 
 // now reports whether there is a lull.
-func (l *lull) now() bool {
+func (l *lull) now() bool { return l.lasted(minLull) }
+
+// lasted reports whether nothing has been held for d.
+func (l *lull) lasted(d time.Duration) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.holds == 0 && time.Since(l.released) >= minLull
+	return l.holds == 0 && time.Since(l.released) >= d
 }
 
 // wait returns in the next lull, after maxDelay, or when the context ends.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"log/slog"
+	"time"
 
 	"github.com/numinous-sandbox/numinous/api"
 	"github.com/numinous-sandbox/numinous/internal/guest"
@@ -78,6 +79,30 @@ func (n *Node) SweepOutput(keep func(sandbox string) (bool, error)) error {
 		}
 	}
 	return nil
+}
+
+const (
+	// Beyond bulkOutput a stream gets bulkRate bytes a second while others wait for the node,
+	// and for bulkLinger more, in which the checkpoint after a short command is taken.
+	bulkOutput, bulkRate = 16 << 20, 32 << 20
+	bulkLinger           = 50 * time.Millisecond
+)
+
+// paced is a command's output, a flood of which gives way to other work. A low CPU weight
+// does not see to that: the flood wakes threads on every core, the server's among them.
+type paced struct {
+	to      io.WriterAt
+	lull    *lull
+	release func() // the command's own hold
+}
+
+func (w paced) WriteAt(b []byte, off int64) (int, error) {
+	if off >= bulkOutput {
+		if w.release(); !w.lull.lasted(bulkLinger) {
+			time.Sleep(time.Duration(len(b)) * time.Second / bulkRate)
+		}
+	}
+	return w.to.WriteAt(b, off)
 }
 
 // inOrder takes a stream that is never replayed, so that offsets say nothing.
