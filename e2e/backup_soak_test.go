@@ -12,7 +12,7 @@ import (
 	"github.com/numinous-sandbox/numinous/e2e/harness"
 )
 
-// These are the steps of docs/operations.md.
+// These are the steps of docs/cluster.md.
 func TestBackupRestoresACluster(t *testing.T) {
 	c, ctx, backup := emptyCluster(t), t.Context(), filepath.Join(t.TempDir(), "backup")
 	postgres := func(program string, args ...string) {

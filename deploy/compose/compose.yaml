@@ -1,5 +1,5 @@
 # A small cluster on one Docker host: PostgreSQL, SeaweedFS, a replica and two nodes.
-# docs/operations.md says how to make the image and the .env file.
+# docs/cluster.md says how to make the image and the .env file.
 name: numinous
 
 x-member: &member

@@ -134,8 +134,8 @@ func TestTheCheckOfCommandsFindsMistakes(t *testing.T) {
 func TestEveryCommandAndServerFlagIsNamed(t *testing.T) {
 	known := programs{}
 	for name, wanted := range map[string][]string{
-		"docs/cli.md":    known.help(t, "numinous").commands,
-		"docs/server.md": known.help(t, "numinousd serve").flags,
+		"docs/cli.md":        known.help(t, "numinous").commands,
+		"docs/operations.md": known.help(t, "numinousd serve").flags,
 	} {
 		named := append(readPage(t, name).spans(), "help", "--help")
 		for _, w := range wanted {

@@ -5,7 +5,6 @@ package manual
 import (
 	"os"
 	"os/exec"
-	"path"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -24,7 +23,7 @@ func TestExamples(t *testing.T) {
 			}
 			t.Run(strings.ReplaceAll(p.name, "/", "_")+"_"+language, func(t *testing.T) {
 				var opts harness.Options
-				if strings.HasPrefix(path.Base(p.name), "gpu") {
+				if p.name == "docs/gpu.md" {
 					opts.Flags = []string{harness.SimulatedCards + "H100"}
 				}
 				r := newReader(t, opts).withImage()

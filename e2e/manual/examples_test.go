@@ -18,7 +18,7 @@ import (
 )
 
 // The soak tests run the other pages.
-const quickStart, pythonPage = "README.md", "docs/python.md"
+const quickStart, pythonPage = "README.md", "docs/sdks.md"
 
 func TestQuickStart(t *testing.T) {
 	code := exampleOf(t, quickStart, "sh")

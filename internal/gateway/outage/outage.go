@@ -133,6 +133,11 @@ type Rules []Rule
 var builtIn []byte
 
 // BuiltIn returns the rules of every server.
+//
+// OpenAI's codes are from its help page on usage and spend limits, and from Codex's
+// source. Anthropic's are from its Python SDK 2.25, its page on rate limits and Claude
+// Code 2.1. It does not document the plans' headers: the value "rejected" and the
+// reset's unit are from users' reports.
 func BuiltIn() (rules Rules) {
 	if err := json.Unmarshal(builtIn, &rules); err != nil {
 		panic(err)
