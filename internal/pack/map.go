@@ -112,7 +112,8 @@ func sumAt(f *os.File, blocks int64) (uint32, error) {
 
 // extend continues from's checksum up to size, and passes on the rows that it makes.
 func extend(data *os.File, from Span, size int64, made func(rows) error) (Span, error) {
-	buf := make([]byte, min(size-from.Size, stride*BlockSize))
+	buf := windows.Get().(*[Window]byte)
+	defer windows.Put(buf)
 	for first, end := range steps(from.Size/BlockSize, size/BlockSize, 16*stride) {
 		r := rows{first, end, make([]byte, rowSize, (end-first+1)*rowSize)}
 		for first, end := range steps(first, end, stride) {

@@ -207,3 +207,20 @@ func TestSweepRemovesOnlyUnheldPacks(t *testing.T) {
 	_, err = os.Stat(foreign)
 	check(t, err)
 }
+
+func TestSealingLeavesLittleGarbage(t *testing.T) {
+	const seals = 100
+	_, w := create(t)
+	check(t, w.File.Truncate(seals*Window))
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	for i := range int64(seals) {
+		_, err := w.Seal((i + 1) * Window)
+		check(t, err)
+	}
+	runtime.ReadMemStats(&after)
+	// A goroutine that moves to another core may find the pool empty there.
+	if each := (after.TotalAlloc - before.TotalAlloc) / seals; each >= Window {
+		t.Errorf("each seal of %d bytes allocated %d", Window, each)
+	}
+}
