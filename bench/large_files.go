@@ -54,12 +54,12 @@ var largeFiles = slices.Concat([]feature{
 	},
 	{
 		title: "List a page of the wide directory", http: "GET /snapshots/{snapshot}/files?path=/tree/wide&list=1&limit=500",
-		page: "/sandboxes/{sandbox}?pane=files&path=/tree/wide tbody tr",
+		cli: "snapshot-ls {snapshot} /tree/wide --limit 500", page: "/sandboxes/{sandbox}?pane=files&path=/tree/wide tbody tr",
 		sdk: func(ctx context.Context, in *input) error {
 			return done(in.SnapshotFile(ctx, in.snapshot, api.SnapshotFileQuery{Path: "/tree/wide", List: true, Limit: 500}))
 		},
 	},
-	{title: "List all of it", grows: true, once: true, python: `nc.snapshots.listdir("{snapshot}", "/tree/wide")`, cli: "snapshot-ls {snapshot} /tree/wide"},
+	{title: "List all of it", grows: true, once: true, python: `nc.snapshots.listdir("{snapshot}", "/tree/wide")`},
 	forking,
 	rewinding,
 	suspending,
