@@ -28,15 +28,6 @@ type Range struct{ Off, Len int64 }
 // End returns the offset just past r.
 func (r Range) End() int64 { return r.Off + r.Len }
 
-// Intersect returns the part of r that is in other, which may be empty.
-func (r Range) Intersect(other Range) Range {
-	off := max(r.Off, other.Off)
-	return Range{off, max(min(r.End(), other.End())-off, 0)}
-}
-
-// Contains reports whether the page at off is in r.
-func (r Range) Contains(off int64) bool { return r.Off <= off && off < r.End() }
-
 // Split yields r in pieces, none of which crosses a multiple of size.
 func (r Range) Split(size int64) iter.Seq[Range] {
 	return func(yield func(Range) bool) {
@@ -145,16 +136,20 @@ func (x *Index) ReadAt(b []byte, off int64) error {
 	return nil
 }
 
-// Locate returns the part of within, around the page at off, that lies side by side in
-// one pack, and where that part begins there. Pages of zeros are in pack 0.
-func (x *Index) Locate(within Range, off int64) (part Range, id pack.ID, at int64, err error) {
-	slots, err := x.get(within)
+// Place is where some pages lie side by side. Pages of zeros are in pack 0.
+type Place struct {
+	Range
+	Pack pack.ID
+	At   int64
+}
+
+// Locate returns the places of the pages of r, in order.
+func (x *Index) Locate(r Range) (places []Place, err error) {
+	slots, err := x.get(r)
 	for i, j := range runs(slots) {
-		if part = (Range{within.Off + int64(i)*Size, int64(j-i) * Size}); part.Contains(off) {
-			return part, slots[i].pack, slots[i].off(), err
-		}
+		places = append(places, Place{Range{r.Off + int64(i)*Size, int64(j-i) * Size}, slots[i].pack, slots[i].off()})
 	}
-	return Range{}, 0, 0, err
+	return places, err
 }
 
 func (x *Index) get(r Range) ([]slot, error) {

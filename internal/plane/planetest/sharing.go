@@ -36,7 +36,7 @@ func SharedMemory(t *testing.T, p plane.Plane, held func() int64) {
 
 	// Each round restores the last one's fork. The parent does the same work, and is never restored.
 	from := base
-	for round, work := range []string{"change(%d)", "race(%d)", "digest(), child('digest()'), change(%d)", "digest(), child('change(%d)')"} {
+	for round, work := range []string{"change(%[1]d), speckle(%[1]d)", "race(%d)", "digest(), child('digest()'), change(%d)", "digest(), child('change(%d)')"} {
 		work = fmt.Sprintf(work, round)
 		fork := parent.Restore(from)
 		const both = "digest(), child('digest()')"

@@ -10,39 +10,47 @@ import (
 )
 
 const (
-	// showSize bounds what one fault on a deferred mapping looks at.
-	showSize = 2 << 20
+	// A fault on a deferred mapping shows borrowSize of it, or presentSize if none of that is absent.
+	borrowSize, presentSize = 256 << 10, 2 << 20
+	// Pages that lie in more than maxPlaces are loaded, which is then quicker than mapping them.
+	maxPlaces = 8
 	// maxPieces bounds the mappings that borrowing adds, since the host allows a process 65,530.
 	maxPieces = 16 << 10
 )
 
 // show lets the guest read at addr, in the deferred mapping m.
 func (s *addressSpace) show(m mapping, addr int64) error {
-	if len(s.mappings) > s.lean+maxPieces {
-		s.shed()
-		return nil
+	memory := s.tracker.memory
+	if m = m.around(addr, presentSize); len(memory.Absent(m.file())) == 0 {
+		return s.install(m.as(guarded), false)
 	}
-	memory, start := s.tracker.memory, addr&^(showSize-1)
-	m = m.clip(start, start+showSize)
-	off := addr&^(pages.Size-1) + m.shift
-	for _, absent := range memory.Absent(m.file()) {
-		switch {
-		case absent.End() <= off:
-			m.start = absent.End() - m.shift
-		case absent.Off > off:
-			m.end = min(m.end, absent.Off-m.shift)
-		default:
-			stored, err := memory.Find(absent, off)
-			if err != nil || stored.Len == 0 { // a load ends the machine if the page is lost
-				start = addr &^ (minGrant - 1)
-				return s.copyIn(m.clip(start, start+minGrant), false)
-			}
-			m = m.showing(stored.Range)
-			m.state, m.pack, m.packShift = borrowed, stored.Pack, stored.Shift
-			return s.install(m, false)
+	most := maxPlaces
+	if s.lean > 0 { // or it would shed and borrow by turns
+		most = 1
+	}
+	m = m.around(addr, borrowSize)
+	stored := memory.Find(m.file(), most)
+	for _, found := range stored {
+		if part := m.showing(found.Range); found.Pack == nil && part.start <= addr && addr < part.end {
+			return s.copyIn(part, false)
 		}
 	}
-	return s.install(m.as(guarded), false)
+	var parts mappings
+	parts.put(m.as(guarded))
+	for _, found := range stored {
+		part := m.showing(found.Range)
+		if found.Pack != nil {
+			part.state, part.pack, part.packShift = borrowed, found.Pack, found.Shift
+		}
+		parts.put(part)
+	}
+	for _, part := range slices.DeleteFunc(parts, func(part mapping) bool { return part.state == deferred }) {
+		if err := s.install(part, false); err != nil {
+			return err
+		}
+	}
+	s.shed()
+	return nil
 }
 
 // copyIn loads the pages of m, and lets the guest write to them if it wants to.
@@ -73,10 +81,16 @@ func (s *addressSpace) recall(r pages.Range) {
 	for _, m := range stale {
 		s.withdraw(m)
 	}
+	if len(stale) > 0 {
+		s.shed()
+	}
 }
 
-// shed defers all that is not open, which joins the pieces again.
+// shed defers all that is not open if there are too many pieces, which joins them again.
 func (s *addressSpace) shed() {
+	if len(s.mappings) <= s.lean+maxPieces {
+		return
+	}
 	var joined mappings
 	for _, m := range s.mappings {
 		if m.state != open {

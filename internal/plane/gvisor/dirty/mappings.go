@@ -43,6 +43,12 @@ func (m mapping) clip(start, end int64) mapping {
 	return m
 }
 
+// around returns the part of m in the block at addr.
+func (m mapping) around(addr, blockSize int64) mapping {
+	start := addr &^ (blockSize - 1)
+	return m.clip(start, start+blockSize)
+}
+
 // showing returns the part of m that shows r, which may be less than empty.
 func (m mapping) showing(r pages.Range) mapping { return m.clip(r.Off-m.shift, r.End()-m.shift) }
 

@@ -38,7 +38,7 @@ type Origin struct {
 type Watcher interface {
 	// Loaded comes before anything can use the pages. mapping is the kernel's view of them.
 	Loaded(r pages.Range, mapping []byte) error
-	// Moved follows it if they were absent. They may change once it returns, and Find is empty for them.
+	// Moved follows it if they were absent. They may change once it returns, and Find shows them in no pack.
 	Moved(r pages.Range)
 }
 

@@ -16,7 +16,6 @@ import (
 	"gvisor.dev/gvisor/pkg/syncevent"
 
 	"github.com/numinous-sandbox/numinous/internal/history/pages"
-	"github.com/numinous-sandbox/numinous/internal/pack"
 	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/packfile"
 	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/reach"
 )
@@ -112,42 +111,6 @@ func (s *shared) move(r pages.Range) {
 	s.finding.Lock()
 	defer s.finding.Unlock()
 	s.moved.Add(r)
-}
-
-// locate is Index.Locate, for the pages that have not moved.
-func (s *shared) locate(within pages.Range, off int64) (part pages.Range, id pack.ID, at int64, err error) {
-	s.finding.Lock()
-	defer s.finding.Unlock()
-	for r := range s.moved.NotIn(within) {
-		if r.Contains(off) {
-			return s.index.Locate(r, off)
-		}
-	}
-	return part, 0, 0, nil
-}
-
-// Stored is where some absent pages can be read.
-type Stored struct {
-	pages.Range
-	Pack  *packfile.File
-	Shift int64 // from an offset in the memory to that in the pack
-}
-
-// Find returns the part of within, around the absent page at off, that one mapping of
-// a pack can show. It is empty if that page is of zeros, cold, damaged or being loaded.
-func (f *File) Find(within pages.Range, off int64) (Stored, error) {
-	s := f.shared()
-	part, id, at, err := s.locate(within.Intersect(pages.Range{Off: off - pack.Window, Len: 2 * pack.Window}), off)
-	if err != nil || id == 0 {
-		return Stored{}, err
-	}
-	file, err := s.files.Get(f.loader.Packs, id)
-	if err != nil {
-		return Stored{}, err
-	}
-	shift := at - part.Off
-	sound, err := file.Mappable(Span(pages.Range{Off: at, Len: part.Len}), uint64(off+shift))
-	return Stored{Range: pages.Range{Off: int64(sound.Start) - shift, Len: int64(sound.Length())}, Pack: file, Shift: shift}, err
 }
 
 // Load returns once no page of r is absent. The caller holds a reference on them.

@@ -52,6 +52,12 @@ def change(seed: int) -> None:
         memory.madvise(mmap.MADV_DONTNEED, freed, PAGE)
 
 
+def speckle(seed: int) -> None:
+    """Changes every other page of a part, which then lies in many short runs."""
+    for at in range(seed * MIB, (seed + 4) * MIB, 2 * PAGE):
+        private[at] ^= 0xFF
+
+
 def race(seed: int) -> None:
     """Changes every MiB, while other threads read them."""
     readers = [threading.Thread(target=digest) for _ in range(2)]
