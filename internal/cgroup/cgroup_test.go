@@ -184,6 +184,15 @@ func TestDivideWeight(t *testing.T) {
 	if check(t, g.DivideWeight(1)); len(low) >= len(usual) || weight() != usual {
 		t.Errorf("the weight went from %q to %q and %q", usual, low, weight())
 	}
+
+	if err := g.SetIdle(true); errors.Is(err, os.ErrNotExist) { // an old kernel
+		return
+	}
+	idle := weight()
+	check(t, g.SetIdle(false))
+	if check(t, g.DivideWeight(25)); len(idle) >= len(usual) || weight() != low {
+		t.Errorf("through the idle class, the weight went to %q and %q", idle, weight())
+	}
 }
 
 // Ten times the period makes one CPU a tenth of one, which any host can exceed.

@@ -11,3 +11,12 @@ func (g *Group) DivideWeight(by int) error {
 	}
 	return write(g.dirs.cpu, file, strconv.Itoa(usual/by))
 }
+
+// SetIdle puts the group in the scheduler's idle class, where a core that runs it counts as
+// free, or takes it out with the usual weight. It fails before Linux 5.15.
+func (g *Group) SetIdle(idle bool) error {
+	if idle {
+		return write(g.dirs.cpu, "cpu.idle", "1")
+	}
+	return write(g.dirs.cpu, "cpu.idle", "0")
+}

@@ -70,7 +70,7 @@ func (d *Driver) Spawn(ctx context.Context, prepare ipc.Command, memory *os.File
 	if k.group, err = d.cgroups.New(k.id); err != nil {
 		return nil, errors.Join(err, memory.Close())
 	}
-	k.share.divide = k.group.DivideWeight
+	k.share.group, k.share.ping = k.group, k.ping
 	if err = k.exec(prepare); err == nil {
 		defer context.AfterFunc(ctx, func() { k.kill(context.Cause(ctx)) })()
 		k.yield(background)
@@ -174,6 +174,11 @@ func (k *Kernel) query(q ipc.Query) (ipc.Answer, error) {
 	answer, err := ask(k, k.queries, ipc.Message[ipc.Query]{Body: q}, hungAfter)
 	answer.File.Close()
 	return answer.Body, err
+}
+
+func (k *Kernel) ping() error {
+	_, err := k.query(ipc.Query{Op: ipc.Ping})
+	return err
 }
 
 // ask kills a kernel that does not answer properly.

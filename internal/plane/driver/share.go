@@ -10,17 +10,29 @@ const (
 	yieldingBy, busyBy = 25, 8
 	// A machine is busy if it has wanted half a core for at least busyWindow.
 	busyWindow = time.Second
+	// A machine in the idle class is pinged this often, and starves if it takes as long to
+	// answer. It then stays out of that class for starvedRest.
+	pingEvery, starvedRest = 100 * time.Millisecond, 30 * time.Second
 )
 
 // share is a machine's claim on the CPU when the host has too little. At equal weights, a neighbour
 // that wants every core would double the time of a short command or of a checkpoint's pause.
 // Busy machines are equal among themselves, and have all that the others leave.
+//
+// However low its weight, a busy machine keeps its core, and a neighbour's threads crowd on
+// the others. So it is also put in the idle class, for as long as it does not starve there.
 type share struct {
-	divide func(by int) error
+	group interface {
+		DivideWeight(by int) error
+		SetIdle(idle bool) error
+	}
+	ping func() error
 
 	mu             sync.Mutex
 	yielding, busy bool
 	by             int // as last set, or 0
+	idle, watched  bool
+	starved        time.Time
 	since          time.Time
 	cpu            time.Duration // used by then
 }
@@ -57,8 +69,43 @@ func (s *share) apply() {
 	} else if s.busy {
 		by = busyBy
 	}
-	if by != max(s.by, 1) {
-		s.by = by
-		_ = s.divide(by) // it is only a matter of speed
+	idle := by == busyBy && time.Since(s.starved) >= starvedRest
+	if by == max(s.by, 1) && idle == s.idle {
+		return
 	}
+	// A failure is only a matter of speed.
+	if s.idle {
+		_ = s.group.SetIdle(false)
+	}
+	_ = s.group.DivideWeight(by)
+	if s.by, s.idle = by, idle && s.group.SetIdle(true) == nil; s.idle && !s.watched {
+		s.watched = true
+		go s.watch()
+	}
+}
+
+// watch pings the machine until it has left the idle class, or ended.
+func (s *share) watch() {
+	for s.keepWatching() {
+		time.Sleep(pingEvery)
+		late := time.AfterFunc(pingEvery, s.starve)
+		err := s.ping()
+		if late.Stop(); err != nil {
+			return
+		}
+	}
+}
+
+func (s *share) keepWatching() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.watched = s.idle
+	return s.watched
+}
+
+func (s *share) starve() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.starved = time.Now()
+	s.apply()
 }

@@ -158,10 +158,11 @@ type QueryOp int
 
 // These follow Start, and are answered at once, even during a checkpoint.
 const (
-	Measure  QueryOp = iota + 1
-	Hold             // the next start of a program
-	Claim            // outlive the server
-	Throttle         // stop the guest for its use of a card
+	Ping QueryOp = iota // do nothing
+	Measure
+	Hold     // the next start of a program
+	Claim    // outlive the server
+	Throttle // stop the guest for its use of a card
 	MeasureDevice
 )
 
