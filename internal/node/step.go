@@ -19,10 +19,8 @@ const (
 	identifyTimeout = 500 * time.Millisecond
 )
 
-// clip bounds the text of a command, and lets go of the rest.
-func clip(text string) string {
-	return strings.ToValidUTF8(strings.Clone(text[:min(len(text), plane.MaxArgv)]), "")
-}
+// clip bounds the text of a command.
+func clip(text string) string { return plane.CutText(text, plane.MaxArgv) }
 
 // command is what a keeper knows of an Exec. Its lock guards it.
 type command struct {
@@ -48,7 +46,7 @@ func (c *command) text() string {
 
 // expect counts a command as running, and adopted as having started.
 func (k *keeper) expect(r RunningExec, adopted bool) *command {
-	r.Line, r.Argv = clip(r.Line), steps.Cut(r.Argv, plane.MaxArgv)
+	r.Line, r.Argv = clip(r.Line), plane.CutArgv(r.Argv, plane.MaxArgv)
 	c := &command{RunningExec: r}
 	if adopted {
 		c.call = new(steps.Call)

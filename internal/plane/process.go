@@ -1,6 +1,9 @@
 package plane
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // MaxHold is the longest that a process waits for a checkpoint.
 const MaxHold = 2 * time.Second
@@ -10,6 +13,19 @@ const AgentPID = 1
 
 // MaxArgv bounds the bytes of a ProcessEvent's arguments, beyond which they are cut.
 const MaxArgv = 4 << 10
+
+// CutArgv returns the part of argv that fits in limit bytes, as valid UTF-8.
+func CutArgv(argv []string, limit int) (cut []string) {
+	for ; len(argv) > 0 && limit > 0; argv = argv[1:] {
+		cut, limit = append(cut, CutText(argv[0], limit)), limit-len(argv[0])-1
+	}
+	return cut
+}
+
+// CutText makes a guest's text fit to store and show, and lets go of the rest.
+func CutText(text string, limit int) string {
+	return strings.ToValidUTF8(strings.Clone(text[:min(len(text), limit)]), "")
+}
 
 // EventKind says what a process did.
 type EventKind uint8

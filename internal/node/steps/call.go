@@ -107,15 +107,3 @@ func (c *Call) endStage(p *Process) bool {
 	}
 	return c.running == 0
 }
-
-// Cut returns the part of argv that fits in limit bytes.
-func Cut(argv []string, limit int) (cut []string) {
-	for ; len(argv) > 0 && limit > 0; argv = argv[1:] {
-		word := argv[0]
-		if len(word) > limit {
-			word = strings.ToValidUTF8(strings.Clone(word[:limit]), "")
-		}
-		cut, limit = append(cut, word), limit-len(argv[0])-1
-	}
-	return cut
-}

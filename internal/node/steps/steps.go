@@ -157,7 +157,7 @@ func (t *Tracker) Strangers() []int {
 // Identify says what a stranger runs.
 func (t *Tracker) Identify(pid int, argv []string) {
 	if p := t.live[pid]; p != nil && p.record.Started.IsZero() {
-		p.record.Argv = Cut(argv, maxListedArgv)
+		p.record.Argv = plane.CutArgv(argv, maxListedArgv)
 		p.role, _ = classify(argv)
 		p.sealed = p.sealed || p.role == builder
 	}
@@ -229,7 +229,7 @@ func (t *Tracker) Started(e plane.ProcessEvent) (ended *Call) {
 	if p.staged && p.call.Started.IsZero() {
 		p.call.Started = e.At
 	}
-	p.record = &Process{PID: e.PID, Parent: e.Parent, Argv: Cut(e.Argv, maxListedArgv), Started: e.At}
+	p.record = &Process{PID: e.PID, Parent: e.Parent, Argv: plane.CutArgv(e.Argv, maxListedArgv), Started: e.At}
 	p.role, p.sealed = kind, p.sealed || kind == builder
 	p.call.list(p.record)
 	return ended

@@ -88,7 +88,7 @@ func (s *saver) take(ctx context.Context, opts plane.CheckpointOptions) (*captur
 
 	m := &history.Manifest{
 		Org: s.From.Org, Plane: s.Plane, Created: instant, Disk: thawed.Body.Disk, Pause: thawed.Body.Paused,
-		NoMemory: cmp.Or(opts.DiskOnly, ipc.CutText(thawed.Body.NoMemory, 500)),
+		NoMemory: cmp.Or(opts.DiskOnly, plane.CutText(thawed.Body.NoMemory, 500)),
 	}
 	c := &captured{manifest: m, pageLog: s.pageLog, logs: map[*pack.Writer]int64{s.diskLog: thawed.Body.LogSize}}
 	if err := s.takeMounts(c, thawed.Body.Mounts); err != nil {

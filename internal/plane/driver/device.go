@@ -35,7 +35,7 @@ func (g *GPU) saved(state string) *history.GPU {
 		return nil
 	}
 	kind := g.Kind
-	kind.State = ipc.CutText(state, ipc.MaxGPUState)
+	kind.State = plane.CutText(state, ipc.MaxGPUState)
 	return &kind
 }
 

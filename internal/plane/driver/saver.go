@@ -116,11 +116,11 @@ func (s *saver) serveEvents(socket *os.File, spec plane.Spec) {
 		case len(e.Processes) > 0 && spec.OnProcesses != nil:
 			events := e.Processes[:min(len(e.Processes), ipc.MaxEvents)]
 			for i := range events {
-				events[i].Argv = ipc.CutArgv(events[i].Argv)
+				events[i].Argv = plane.CutArgv(events[i].Argv, plane.MaxArgv)
 			}
 			spec.OnProcesses(events)
 		case len(e.Processes) == 0 && spec.OnOOM != nil:
-			spec.OnOOM(ipc.CutText(e.Killing, 64))
+			spec.OnOOM(plane.CutText(e.Killing, 64))
 		}
 		return answer, err
 	})

@@ -45,7 +45,7 @@ func TestOnlyRangesComeInLongLists(t *testing.T) {
 	if m, err := received[Reply](t, frame(string(ranges), "")); err != nil || len(m.Body.Changed) != 60_000 {
 		t.Errorf("got %d ranges: %v", len(m.Body.Changed), err)
 	}
-	longest := plane.ProcessEvent{Argv: CutArgv(make([]string, 2*plane.MaxArgv))}
+	longest := plane.ProcessEvent{Argv: plane.CutArgv(make([]string, 2*plane.MaxArgv), plane.MaxArgv)}
 	events, _ := json.Marshal(Message[Event]{Body: Event{Processes: slices.Repeat([]plane.ProcessEvent{longest}, 100)}})
 	if _, err := received[Event](t, frame(string(events), "")); err != nil {
 		t.Errorf("the longest arguments: %v", err)
@@ -70,7 +70,7 @@ func FuzzReceive(f *testing.F) {
 			t.Errorf("%s came back as %s, %v", first, second, err)
 		}
 		for _, e := range m.Body.Processes {
-			if cut := strings.Join(CutArgv(e.Argv), " "); len(cut) > plane.MaxArgv {
+			if cut := strings.Join(plane.CutArgv(e.Argv, plane.MaxArgv), " "); len(cut) > plane.MaxArgv {
 				t.Errorf("arguments were cut to %d bytes", len(cut))
 			}
 		}

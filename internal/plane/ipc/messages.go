@@ -4,7 +4,6 @@
 package ipc
 
 import (
-	"strings"
 	"time"
 
 	"github.com/numinous-sandbox/numinous/internal/disk"
@@ -139,19 +138,6 @@ type Event struct {
 
 // MaxEvents bounds Event.Processes.
 const MaxEvents = 512
-
-// CutArgv returns the part of argv that fits plane.MaxArgv, as valid UTF-8.
-func CutArgv(argv []string) (cut []string) {
-	for room := plane.MaxArgv; len(argv) > 0 && room > 0; argv = argv[1:] {
-		cut, room = append(cut, CutText(argv[0], room)), room-len(argv[0])-1
-	}
-	return cut
-}
-
-// CutText makes a guest's text fit to store and show.
-func CutText(text string, limit int) string {
-	return strings.ToValidUTF8(strings.Clone(text[:min(len(text), limit)]), "")
-}
 
 // QueryOp says what a Query asks for.
 type QueryOp int

@@ -203,7 +203,7 @@ func (s *sentry) runHelper(args ...string) error {
 	if status := helper.ExitStatus(); status != 0 {
 		text := make([]byte, 300)
 		n, _ := output.Read(ctx, usermem.BytesIOSequence(text), vfs.ReadOptions{})
-		return errors.New(cmp.Or(strings.Join(strings.Fields(ipc.CutText(string(text[:n]), len(text))), " "), "numinous-gpu ended: "+status.String()))
+		return errors.New(cmp.Or(strings.Join(strings.Fields(plane.CutText(string(text[:n]), len(text))), " "), "numinous-gpu ended: "+status.String()))
 	}
 	return nil
 }

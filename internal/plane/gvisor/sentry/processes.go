@@ -80,7 +80,7 @@ func (p *processes) ExitNotifyParent(ctx context.Context, _ seccheck.FieldSet, i
 
 func starting(t *kernel.Task, kind plane.EventKind, argv []string) plane.ProcessEvent {
 	ids := t.Kernel().RootPIDNamespace()
-	e := plane.ProcessEvent{Kind: kind, At: time.Now(), PID: int(ids.IDOfThreadGroup(t.ThreadGroup())), Parent: plane.AgentPID, Argv: ipc.CutArgv(argv)}
+	e := plane.ProcessEvent{Kind: kind, At: time.Now(), PID: int(ids.IDOfThreadGroup(t.ThreadGroup())), Parent: plane.AgentPID, Argv: plane.CutArgv(argv, plane.MaxArgv)}
 	for parent := t.Parent(); parent != nil; parent = parent.Parent() {
 		if parent.ThreadGroup().Execed() {
 			e.Parent = int(ids.IDOfThreadGroup(parent.ThreadGroup()))

@@ -5,7 +5,7 @@ import (
 	"io"
 	"sync"
 
-	"github.com/numinous-sandbox/numinous/internal/plane/ipc"
+	"github.com/numinous-sandbox/numinous/internal/plane"
 )
 
 // Console keeps the last of what the guest's kernel and QEMU have printed.
@@ -62,5 +62,5 @@ func (c *Console) lastWords() string {
 		line, _, _ := bytes.Cut(text[at:], []byte("\n"))
 		text = text[:at+len(line)]
 	}
-	return ipc.CutText(string(bytes.TrimSpace(text[max(len(text)-size, 0):])), size)
+	return plane.CutText(string(bytes.TrimSpace(text[max(len(text)-size, 0):])), size)
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/numinous-sandbox/numinous/internal/plane"
-	"github.com/numinous-sandbox/numinous/internal/plane/ipc"
 	"github.com/numinous-sandbox/numinous/internal/plane/microvm/protocol"
 )
 
@@ -106,7 +105,7 @@ func (c *control) tell(reported []protocol.Event) {
 			e.At = time.Now()
 		}
 		events = append(events, plane.ProcessEvent{
-			Kind: kinds[e.Kind], At: e.At, PID: e.PID, Parent: e.Parent, Argv: ipc.CutArgv(e.Argv),
+			Kind: kinds[e.Kind], At: e.At, PID: e.PID, Parent: e.Parent, Argv: plane.CutArgv(e.Argv, plane.MaxArgv),
 			ExitCode: e.ExitCode, CPU: max(e.CPU, 0), PeakMemory: max(e.PeakMemory, 0),
 		})
 	}
@@ -144,7 +143,7 @@ func (c *control) call(ctx context.Context, call protocol.Call) (r protocol.Repo
 	select {
 	case r = <-answer:
 		if r.Error != "" {
-			err = refusal(ipc.CutText(r.Error, 500))
+			err = refusal(plane.CutText(r.Error, 500))
 		}
 	case <-frozen:
 		err = errFrozen

@@ -19,7 +19,6 @@ import (
 
 	"github.com/numinous-sandbox/numinous/internal/disk"
 	"github.com/numinous-sandbox/numinous/internal/plane"
-	"github.com/numinous-sandbox/numinous/internal/plane/ipc"
 	"github.com/numinous-sandbox/numinous/internal/plane/microvm/protocol"
 )
 
@@ -133,7 +132,7 @@ func (t *Tether) receive(port *bufio.Reader, epoch string) error {
 			t.givePacket(f.Data)
 		case protocol.Killed:
 			if t.config.OnOOM != nil {
-				t.config.OnOOM(ipc.CutText(string(f.Data), 64))
+				t.config.OnOOM(plane.CutText(string(f.Data), 64))
 			}
 		default:
 			return t.streams.Handle(f)
