@@ -2,6 +2,7 @@ package planetest
 
 import (
 	"fmt"
+	"strconv"
 	"testing"
 
 	"github.com/numinous-sandbox/numinous/internal/plane"
@@ -28,8 +29,8 @@ func SharedMemory(t *testing.T, p plane.Plane, held func() int64) {
 		}
 		usage, err := fork.Usage()
 		Check(t, err)
-		if usage.Memory < size {
-			t.Errorf("the fork uses %d bytes", usage.Memory)
+		if seen, _ := strconv.Atoi(fork.ask("used_by_sysinfo()")); usage.Memory < size || seen < size {
+			t.Errorf("the fork uses %d bytes, and sees %d in use", usage.Memory, seen)
 		}
 		fork.wantAnswer("fresh_is_zero()", "True")
 	})

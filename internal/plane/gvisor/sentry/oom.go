@@ -12,6 +12,7 @@ import (
 	"gvisor.dev/gvisor/pkg/abi/linux"
 	"gvisor.dev/gvisor/pkg/context"
 	"gvisor.dev/gvisor/pkg/log"
+	"gvisor.dev/gvisor/pkg/sentry/arch"
 	"gvisor.dev/gvisor/pkg/sentry/kernel"
 	"gvisor.dev/gvisor/pkg/sentry/mm"
 
@@ -125,4 +126,19 @@ func (s *sentry) killLargest() *kernel.ThreadGroup {
 	// It fails only if the process has ended by itself.
 	_ = s.kernel.SendExternalSignalThreadGroup(process, kernel.SignalInfoPriv(linux.SIGKILL))
 	return process
+}
+
+// countingAbsent has sysinfo count as used the pages that are still in their checkpoint.
+func (s *sentry) countingAbsent(sysinfo kernel.SyscallFn) kernel.SyscallFn {
+	return func(t *kernel.Task, number uintptr, args arch.SyscallArguments) (uintptr, *kernel.SyscallControl, error) {
+		var info linux.Sysinfo
+		if _, _, err := sysinfo(t, number, args); err != nil {
+			return 0, nil, err
+		} else if _, err := info.CopyIn(t, args[0].Pointer()); err != nil {
+			return 0, nil, err
+		}
+		info.FreeRAM -= min(uint64(s.memory.Unloaded()), info.FreeRAM)
+		_, err := info.CopyOut(t, args[0].Pointer())
+		return 0, nil, err
+	}
 }

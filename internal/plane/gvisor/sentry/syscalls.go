@@ -60,6 +60,8 @@ func (s *sentry) wrapSyscalls(processes int) {
 			call.Fn = s.gpu.guardIoctl(call.Fn)
 		case "mmap":
 			call.Fn = s.gpu.guardMmap(call.Fn)
+		case "sysinfo":
+			call.Fn = s.countingAbsent(call.Fn)
 		case "getrandom":
 			call.Fn = s.inPieces(call.Fn, 0)
 		}
