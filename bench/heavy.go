@@ -23,6 +23,7 @@ var heavyRows = []row{
 	{title: "Rewind + first command, heavy, pool miss", ours: "rewind", stock: "fork", target: fasterBy(8)},
 	{title: "  pool hit", ours: "rewind" + hit, stock: "fork", optional: true},
 	{title: "Checkpoint pause after rewriting all memory", ours: "rewritten", stock: "rewritten", target: atMostTimes(1)},
+	{title: "Memory per heavy fork that has read it all (PSS)", ours: "pss", stock: "pss", unit: mib},
 }
 
 func measureHeavy(ctx context.Context, s system, n int) (results, error) {
@@ -51,7 +52,7 @@ func measureHeavy(ctx context.Context, s system, n int) (results, error) {
 	for range n {
 		plan = append(plan, h.fork, h.rewind)
 	}
-	for _, do := range plan {
+	for _, do := range append(plan, h.step, h.share) {
 		if err := do(ctx); err != nil {
 			return nil, err
 		}
@@ -91,6 +92,36 @@ func (h *heavy) fork(ctx context.Context) error {
 		return err
 	}
 	return fork.destroy(ctx)
+}
+
+// share finds what each further fork adds to the system's processes. That takes in
+// any copy that a pool makes of a checkpoint in demand.
+func (h *heavy) share(ctx context.Context) error {
+	const forks = 4
+	var before int64
+	for i := range forks {
+		fork, err := forkOne(ctx, h.system, h.last)
+		if err != nil {
+			return err
+		}
+		if _, err := order(ctx, fork, "digest_all"); err != nil {
+			return err
+		}
+		time.Sleep(quiet)
+		roots, err := h.system.processes()
+		if err != nil {
+			return err
+		}
+		after, err := totalPSS(roots)
+		if err != nil {
+			return err
+		}
+		if i > 0 {
+			h.got.addBytes("pss", float64(after-before))
+		}
+		before = after
+	}
+	return nil
 }
 
 func (h *heavy) rewind(ctx context.Context) error {
