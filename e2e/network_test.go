@@ -78,7 +78,19 @@ func TestDownloadThroughCheckpoints(t *testing.T) {
 	})
 	b := boot(t)
 	b.sh(fmt.Sprintf("(curl -sN --http1.0 --noproxy '*' %s; echo exit $?) >/got &", inside(t, listed.URL)+path))
-	b.await("grep -q begun /got")
+	b.put("/all.py", fmt.Sprintf(`
+import socket
+s = socket.create_connection((%q, %d))
+s.sendall(b"GET %s HTTP/1.0\r\n\r\n")
+s.recv(1, socket.MSG_PEEK)
+print("waiting", flush=True)
+try:
+    while s.recv(1 << 20, socket.MSG_WAITALL): pass
+    print("exit at the end")
+except ConnectionError:
+    print("exit by a reset")`, plane.GatewayAddr, listed.Listener.Addr().(*net.TCPAddr).Port, path))
+	b.sh("python3 /all.py >/all &")
+	b.await("grep -q begun /got && grep -q waiting /all")
 	b.snapshot()
 	child := b.fork(1)[0]
 	finish()
@@ -87,7 +99,10 @@ func TestDownloadThroughCheckpoints(t *testing.T) {
 	for b, want := range map[box]string{b: "begun\nended\nexit 0", child: fmt.Sprint("begun\nexit ", curlReceiveError)} {
 		b.await("grep -q exit /got")
 		b.expect("cat /got", want)
+		b.await("grep -q exit /all")
 	}
+	b.expect("tail -1 /all", "exit at the end")
+	child.expect("tail -1 /all", "exit by a reset")
 }
 
 func TestAnExceptionLeavesTheServersPortsClosed(t *testing.T) {

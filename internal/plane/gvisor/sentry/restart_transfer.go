@@ -9,6 +9,10 @@ import (
 	"gvisor.dev/gvisor/pkg/sentry/socket"
 	calls "gvisor.dev/gvisor/pkg/sentry/syscalls/linux"
 	"gvisor.dev/gvisor/pkg/sentry/vfs"
+	"gvisor.dev/gvisor/pkg/tcpip"
+	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
+
+	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/reach"
 )
 
 // A call that has moved some of its bytes when a checkpoint interrupts it cannot be
@@ -117,10 +121,28 @@ func (r *transferRest) waitsForAll(t *kernel.Task) bool {
 	return kind == linux.SOCK_STREAM && s.SendTimeout() == 0
 }
 
+// wasReset reports whether a restore has broken the connection. That error is
+// returned once, and must be left for the program's next call.
+func (r *transferRest) wasReset(t *kernel.Task) bool {
+	file := t.GetFile(int32(r.fd))
+	if file == nil {
+		return false
+	}
+	defer file.DecRef(t)
+	s, ok := file.Impl().(socket.Socket)
+	if !ok {
+		return false
+	} else if family, _, _ := s.Type(); family != linux.AF_INET && family != linux.AF_INET6 {
+		return false
+	}
+	conn, ok := (*reach.Field[*tcpip.Endpoint](s, "Endpoint")).(interface{ EndpointState() tcp.EndpointState })
+	return ok && conn.EndpointState() == tcp.StateError
+}
+
 // TaskWork moves the rest, and adds it to the call's result. An error ends it with the
 // count so far, as it would have ended the call.
 func (r *transferRest) TaskWork(t *kernel.Task) {
-	if t.Arch().Stack() != r.stack {
+	if t.Arch().Stack() != r.stack || r.wasReset(t) {
 		return
 	}
 	move := [...]kernel.SyscallFn{writes: calls.Write, sends: calls.SendTo, receives: calls.RecvFrom}[r.way]
