@@ -35,8 +35,8 @@ type listing []byte
 
 func (l listing) version() string { return fmt.Sprintf("%x", sha256.Sum256(l)) }
 
-// nameContext returns nil for a small context. Like Git, it knows a file by its size
-// and times, of which the time of its last change cannot be set back.
+// nameContext returns nil for a small context. Like Git, it knows a file by its inode,
+// size and times, of which the time of its last change cannot be set back.
 func nameContext(dir string, files []contextFile) (*api.KeptContext, listing, error) {
 	host, _ := os.Hostname() // it only tells the names of two machines apart
 	abs, err := filepath.Abs(dir)
@@ -66,7 +66,7 @@ func nameContext(dir string, files []contextFile) (*api.KeptContext, listing, er
 			tick = coarseTick
 		}
 		cost, settle = cost+info.Size(), max(settle, min(tick-time.Since(changed), tick))
-		l = fmt.Appendf(l, "%s\x00%o %d %d %d\x00", f.name, info.Mode(), info.Size(), h.ModTime.UnixNano(), changed.UnixNano())
+		l = fmt.Appendf(l, "%s\x00%o %d %d %d %d\x00", f.name, info.Mode(), inode(info), info.Size(), h.ModTime.UnixNano(), changed.UnixNano())
 	}
 	if cost < minKeptContext {
 		return nil, nil, nil

@@ -191,6 +191,17 @@ def test_only_the_changes_of_a_context_are_sent(nc: Numinous, tmp_path: Path, mo
     (source / "hidden/kept").unlink()
     assert build() == [".dockerignore", "d", "e", "e/b", "large"]
 
+    # Files that were written in one tick differ only in their inodes.
+    twins = [source / "e/twin", write(tmp_path / "e", {"b": b""}) / "twin"]
+    while len({twin.stat().st_ctime_ns for twin in [twin for twin in twins if twin.write_bytes(b"x")]}) > 1:
+        for twin in twins:
+            twin.unlink()
+    build()
+    shutil.rmtree(source / "e")
+    (tmp_path / "e").rename(source / "e")
+    build()
+    assert "e/twin" in sent[0]
+
 
 def test_roms_volumes_and_exports(nc: Numinous, tmp_path: Path) -> None:
     weights = os.urandom((2 << 20) + 5)

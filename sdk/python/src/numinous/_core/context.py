@@ -71,7 +71,7 @@ def context_files(directory: LocalPath) -> Iterator[tuple[str, str]]:
 
 
 def _list_stamps(files: Iterable[tuple[str, str]]) -> Listing | None:
-    """Returns nothing for a small context. Like Git, it knows a file by its size and times."""
+    """Returns nothing for a small context. Like Git, it knows a file by its inode, size and times."""
     listing, size, settle = {}, 0, 0.0
     for name, path in files:
         info = os.lstat(path)
@@ -79,7 +79,7 @@ def _list_stamps(files: Iterable[tuple[str, str]]) -> Listing | None:
         if stat.S_ISDIR(info.st_mode):  # whose times also follow the files that are left out
             listing[name + "/"] = f"{info.st_mode}"
             continue
-        listing[name] = f"{info.st_mode} {info.st_size} {info.st_mtime_ns} {info.st_ctime_ns}"
+        listing[name] = f"{info.st_mode} {info.st_ino} {info.st_size} {info.st_mtime_ns} {info.st_ctime_ns}"
         size += info.st_size
         tick = _FINE_TICK if info.st_ctime_ns % 10**9 else _COARSE_TICK
         settle = max(settle, min(info.st_ctime + tick - time.time(), tick))
