@@ -36,10 +36,13 @@ func commandEnv(s *session, query string, args ...any) (env []string, err error)
 	return env, err
 }
 
-// withHeirs names the sandbox $1 and all that descend from it.
-const withHeirs = `WITH RECURSIVE heirs (id) AS (
+// withKin names the sandbox $1, all that descend from it, and the other attempts of its trial.
+const withKin = `WITH RECURSIVE heirs (id) AS (
 	SELECT id FROM sandboxes WHERE id = $1
-	UNION ALL SELECT b.id FROM sandboxes b JOIN heirs h ON b.parent_id = h.id AND b.parent_id <> '') `
+	UNION ALL SELECT b.id FROM sandboxes b JOIN heirs h ON b.parent_id = h.id AND b.parent_id <> ''
+), kin (id) AS (
+	SELECT id FROM heirs UNION SELECT other.sandbox_id FROM attempts own
+	JOIN attempts other ON other.org_id = own.org_id AND other.trial = own.trial WHERE own.sandbox_id = $1) `
 
 // ForgetEnvs deletes the environments of a sandbox's commands. It reports instead that they
 // are needed while it, a descendant or another attempt of its trial has history to show.
@@ -48,20 +51,18 @@ func (s *Store) ForgetEnvs(sandbox string) (needed bool, err error) {
 	if len(env) == 0 || err != nil {
 		return false, err
 	}
-	needed, err = exists(s.read, withHeirs+`SELECT 1 FROM sandboxes b WHERE id IN (
-			SELECT id FROM heirs UNION ALL SELECT other.sandbox_id FROM attempts own
-			JOIN attempts other ON other.org_id = own.org_id AND other.trial = own.trial WHERE own.sandbox_id = $1
-		) AND (NOT expired OR EXISTS (SELECT 1 FROM snapshots WHERE sandbox_id = b.id)) LIMIT 1`, sandbox)
+	needed, err = exists(s.read, withKin+`SELECT 1 FROM sandboxes b WHERE id IN (SELECT id FROM kin)
+		AND (NOT expired OR EXISTS (SELECT 1 FROM snapshots WHERE sandbox_id = b.id)) LIMIT 1`, sandbox)
 	if needed || err != nil {
 		return needed, err
 	}
-	heirs, err := all(s.read, scalar[string], withHeirs+"SELECT id FROM heirs", sandbox)
+	kin, err := all(s.read, scalar[string], withKin+"SELECT id FROM kin", sandbox)
 	if err != nil {
 		return false, err
 	}
 	// These records stay, and no share could hide the values in them afterwards.
 	secrets := redact.New(env)
-	for _, id := range heirs {
+	for _, id := range kin {
 		if err := errors.Join(s.scrubExecs(id, secrets), s.scrubStalls(id, secrets)); err != nil {
 			return false, err
 		}

@@ -46,6 +46,7 @@ func TestACommandsEnvGoesWithTheLastHistoryThatCouldShowIt(t *testing.T) {
 			ID: "exec_1", SandboxID: own.ID, Command: "echo " + value, StartedAt: now,
 		}}, nil))
 		check(t, s.AddExec(&store.Exec{Org: "a", Exec: api.Exec{ID: "exec_2", SandboxID: grandchild.ID, Argv: []string{"echo", value}, StartedAt: now}}, nil))
+		check(t, s.AddExec(&store.Exec{Org: "a", Exec: api.Exec{ID: "exec_3", SandboxID: family["attempt"].ID, Command: "echo " + value, StartedAt: now}}, nil))
 		check(t, s.AddEvent(own.ID, api.Event{At: now, Kind: "stalled", Detail: map[string]any{"evidence": []string{"echo " + value}}}))
 
 		want := func(copies int) {
@@ -54,10 +55,11 @@ func TestACommandsEnvGoesWithTheLastHistoryThatCouldShowIt(t *testing.T) {
 			env, envErr := s.SharedEnv(&store.Share{Org: "a", Kind: api.ShareTrial, Key: "t"})
 			first, firstErr := s.Exec("a", "exec_1")
 			second, secondErr := s.Exec("a", "exec_2")
+			third, thirdErr := s.Exec("a", "exec_3")
 			events, eventsErr := s.Events("a", own.ID, 1)
-			check(t, errors.Join(err, envErr, firstErr, secondErr, eventsErr))
-			kept := fmt.Sprint(env, first.Command, second.Argv, events)
-			if needed != (copies > 0) || strings.Count(kept, value) != copies || strings.Count(kept, "echo ") != 3 {
+			check(t, errors.Join(err, envErr, firstErr, secondErr, thirdErr, eventsErr))
+			kept := fmt.Sprint(env, first.Command, second.Argv, third.Command, events)
+			if needed != (copies > 0) || strings.Count(kept, value) != copies || strings.Count(kept, "echo ") != 4 {
 				t.Errorf("with %s last: needed is %v, and there is %s", last, needed, kept)
 			}
 		}
@@ -66,7 +68,7 @@ func TestACommandsEnvGoesWithTheLastHistoryThatCouldShowIt(t *testing.T) {
 				check(t, s.Expire(sb.ID))
 			}
 		}
-		want(4)
+		want(5)
 		check(t, s.Expire(family[last].ID))
 		want(0)
 	}
