@@ -81,23 +81,27 @@ func (c *Conn[Q, A]) Call(request Message[Q]) (answer Message[A], err error) {
 func (c *Conn[Q, A]) Serve(handle func(Message[Q]) (Message[A], error)) error {
 	for {
 		request, err := receive[Q](c.socket)
-		if err != nil {
-			return err
+		if err == nil {
+			err = c.answer(request, handle)
 		}
-		answer, err := handle(request)
 		if err != nil {
-			answer.Failure = &failure{Text: err.Error()}
-			for _, s := range sentinels {
-				if errors.Is(err, s) {
-					answer.Failure.Sentinel = s.Error()
-				}
-			}
-		}
-		err = send(c.socket, answer)
-		if answer.File.Close(); err != nil {
 			return err
 		}
 	}
+}
+
+func (c *Conn[Q, A]) answer(request Message[Q], handle func(Message[Q]) (Message[A], error)) error {
+	answer, err := handle(request)
+	if err != nil {
+		answer.Failure = &failure{Text: err.Error()}
+		for _, s := range sentinels {
+			if errors.Is(err, s) {
+				answer.Failure.Sentinel = s.Error()
+			}
+		}
+	}
+	defer answer.File.Close()
+	return send(c.socket, answer)
 }
 
 func send[T any](socket *os.File, m Message[T]) error {

@@ -21,10 +21,26 @@ type Server struct {
 	mu       sync.Mutex
 	events   *Conn[Event, struct{}]
 	replaced chan struct{}
+
+	listening sync.Once
+	rejoins   chan rejoin
+	accept    func() (*os.File, error)
 }
 
-// Connect takes the first EventsFD, or that of a Rejoin.
-func (s *Server) Connect(events *os.File) {
+// rejoin is a new server and its first command, or the reason that none can come.
+type rejoin struct {
+	socket *os.File
+	first  Message[Command]
+	err    error
+}
+
+// Connect takes the first server's EventsFD.
+func (s *Server) Connect() {
+	s.accept = acceptRoot
+	s.connect(os.NewFile(EventsFD, "events"))
+}
+
+func (s *Server) connect(events *os.File) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.replaced != nil {
@@ -53,6 +69,7 @@ func (s *Server) OpenPack(id pack.ID, part pack.Part) (*os.File, error) {
 		if !errors.Is(err, ErrBroken) {
 			return answer.File, err
 		}
+		s.listen()
 		<-replaced
 	}
 }
@@ -60,26 +77,53 @@ func (s *Server) OpenPack(id pack.ID, part pack.Part) (*os.File, error) {
 // Serve handles commands until the server hangs up. A claimed kernel then waits for
 // other servers for good, and calls orphaned whenever it has lost one.
 func (s *Server) Serve(handle func(Message[Command]) (Message[Reply], error), orphaned func()) error {
-	serve := func(socket *os.File) error {
-		err := NewConn[Command, Reply](socket).Serve(handle)
-		socket.Close() // not deferred: the server would kill this process before it could report a panic
-		return err
-	}
-	err := serve(os.NewFile(ControlFD, "control"))
+	return s.serve(os.NewFile(ControlFD, "control"), handle, orphaned)
+}
+
+func (s *Server) serve(socket *os.File, handle func(Message[Command]) (Message[Reply], error), orphaned func()) error {
+	err := NewConn[Command, Reply](socket).Serve(handle)
+	socket.Close() // not deferred: the server would kill this process before it could report a panic
 	if !s.Claimed.Load() {
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		return err
 	}
-	for {
+	for s.listen(); ; {
 		orphaned()
-		socket, err := acceptRoot()
-		if err != nil {
-			return fmt.Errorf("wait for a server: %w", err)
+		next := <-s.rejoins
+		if next.err != nil {
+			return fmt.Errorf("wait for a server: %w", next.err)
 		}
-		_ = serve(socket)
+		if conn := NewConn[Command, Reply](next.socket); conn.answer(next.first, handle) == nil {
+			_ = conn.Serve(handle)
+		}
+		next.socket.Close()
 	}
+}
+
+// listen takes the events of each new server at once. Its commands must wait for
+// the last server's, which may be waiting in OpenPack.
+func (s *Server) listen() {
+	s.listening.Do(func() {
+		s.rejoins = make(chan rejoin)
+		go func() {
+			for {
+				socket, err := s.accept()
+				if err != nil {
+					s.rejoins <- rejoin{err: err}
+					return
+				}
+				first, err := receive[Command](socket)
+				if err != nil {
+					socket.Close()
+					continue
+				}
+				s.connect(first.File)
+				go func() { s.rejoins <- rejoin{socket: socket, first: first} }()
+			}
+		}()
+	})
 }
 
 func acceptRoot() (*os.File, error) {

@@ -79,7 +79,7 @@ func Run() error {
 	// Writing to a dead server's pipe would otherwise be fatal.
 	signal.Ignore(syscall.SIGPIPE)
 	s := &sentry{}
-	s.server.Connect(os.NewFile(ipc.EventsFD, "events"))
+	s.server.Connect()
 	s.packs = pack.NewRemoteReader(s.server.OpenPack)
 	return s.serve()
 }
@@ -103,7 +103,7 @@ func (s *sentry) handle(c command) (r reply, err error) {
 	case ipc.Thaw:
 		r, err = s.thaw()
 	case ipc.Rejoin:
-		r, err = s.rejoin(c.File)
+		r, err = s.rejoin()
 	default:
 		err = fmt.Errorf("unknown command %d", c.Body.Op)
 	}

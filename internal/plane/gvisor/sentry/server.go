@@ -28,8 +28,7 @@ func (s *sentry) serve() error {
 }
 
 // rejoin introduces a new server, which has none of the pages yet. It answers with the memory.
-func (s *sentry) rejoin(events *os.File) (r reply, err error) {
-	s.server.Connect(events)
+func (s *sentry) rejoin() (r reply, err error) {
 	s.memory.AwaitLoad()
 	s.tracker.Reset()
 	memory, err := unix.Dup(ipc.MemoryFD)

@@ -61,7 +61,7 @@ func Run() error {
 		syscall.CloseOnExec(fd)
 	}
 	m := new(monitor)
-	m.server.Connect(os.NewFile(ipc.EventsFD, "events"))
+	m.server.Connect()
 	m.packs = pack.NewRemoteReader(m.server.OpenPack)
 	return m.server.Serve(m.handle, m.orphaned)
 }
@@ -88,7 +88,6 @@ func (m *monitor) handle(c command) (r reply, err error) {
 	case ipc.Thaw:
 		r, err = m.thaw()
 	case ipc.Rejoin:
-		m.server.Connect(c.File)
 		m.ram.unlisted = true
 		r, err = m.ram.share()
 	default:
