@@ -11,7 +11,7 @@ import (
 	"github.com/numinous-sandbox/numinous/internal/plane/gvisor/vram"
 )
 
-// fieldValue is field, for one whose type cannot be named.
+// fieldValue is reach.Field, for one whose type cannot be named.
 func fieldValue(p any, name string) reflect.Value {
 	return reflect.ValueOf(reach.Field[any](p, name)).Elem()
 }
