@@ -67,7 +67,10 @@ func TestRebuildSendsOnlyTheFilesThatChanged(t *testing.T) {
 	after(`rm "$(printf '\377')"`, 1)
 	after("rm -r hidden", 1)
 	// Files that were written in one tick differ only in their inodes.
-	after(`until echo 1 >a/twin; echo 2 >b/twin; [ "$(stat -c '%y %z' ?/twin | uniq | wc -l)" = 1 ]; do rm ?/twin; done`, 0)
+	after(`for try in $(seq 100); do
+		rm -f ?/twin; echo 1 >a/twin; echo 2 >b/twin
+		if [ "$(stat -c '%y %z' ?/twin | uniq | wc -l)" = 1 ]; then break; fi
+	done`, 0)
 	after("mv a c; mv b a; mv c b", 0)
 
 	// Each change is a pack of its own, until the server gathers them. A build that fails keeps its context too.

@@ -191,11 +191,14 @@ def test_only_the_changes_of_a_context_are_sent(nc: Numinous, tmp_path: Path, mo
     (source / "hidden/kept").unlink()
     assert build() == [".dockerignore", "d", "e", "e/b", "large"]
 
-    # Files that were written in one tick differ only in their inodes.
+    # Files that were made in one tick differ only in their inodes.
     twins = [source / "e/twin", write(tmp_path / "e", {"b": b""}) / "twin"]
-    while len({twin.stat().st_ctime_ns for twin in [twin for twin in twins if twin.write_bytes(b"x")]}) > 1:
+    for _ in range(100):
         for twin in twins:
-            twin.unlink()
+            twin.unlink(missing_ok=True)
+            twin.touch()
+        if twins[0].stat().st_ctime_ns == twins[1].stat().st_ctime_ns:
+            break
     build()
     shutil.rmtree(source / "e")
     (tmp_path / "e").rename(source / "e")
