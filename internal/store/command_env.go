@@ -36,19 +36,28 @@ func commandEnv(s *session, query string, args ...any) (env []string, err error)
 	return env, err
 }
 
-// withKin names the sandbox $1, all that descend from it, and the other attempts of its trial.
-const withKin = `WITH RECURSIVE heirs (id) AS (
-	SELECT id FROM sandboxes WHERE id = $1
-	UNION ALL SELECT b.id FROM sandboxes b JOIN heirs h ON b.parent_id = h.id AND b.parent_id <> ''
+// withKin names the givers, which are the sandbox $1 and the other attempts of its trial, and their
+// kin, which is all that descend from them and every attempt of those ones' trials. A share of
+// any of the kin hides the givers' values.
+const withKin = `WITH RECURSIVE givers (id) AS (
+	SELECT id FROM sandboxes WHERE id = $1 UNION SELECT other.sandbox_id FROM attempts own
+	JOIN attempts other ON other.org_id = own.org_id AND other.trial = own.trial WHERE own.sandbox_id = $1
+), heirs (id) AS (
+	SELECT id FROM givers UNION SELECT b.id FROM sandboxes b JOIN heirs h ON b.parent_id = h.id AND b.parent_id <> ''
 ), kin (id) AS (
-	SELECT id FROM heirs UNION SELECT other.sandbox_id FROM attempts own
-	JOIN attempts other ON other.org_id = own.org_id AND other.trial = own.trial WHERE own.sandbox_id = $1) `
+	SELECT id FROM heirs UNION SELECT sandbox_id FROM attempts
+	WHERE (org_id, trial) IN (SELECT org_id, trial FROM attempts WHERE sandbox_id IN (SELECT id FROM heirs))) `
 
-// ForgetEnvs deletes the environments of a sandbox's commands. It reports instead that they
-// are needed while it, a descendant or another attempt of its trial has history to show.
+// ForgetEnvs deletes the environments of the commands of a sandbox and of its trial's other attempts,
+// which go together so that their kin is read once. It reports instead that they are needed while
+// any of the kin has history to show.
 func (s *Store) ForgetEnvs(sandbox string) (needed bool, err error) {
-	env, err := commandEnv(s.read, "SELECT env FROM command_envs WHERE sandbox_id = $1", sandbox)
-	if len(env) == 0 || err != nil {
+	if has, err := exists(s.read, "SELECT 1 FROM command_envs WHERE sandbox_id = $1 LIMIT 1", sandbox); !has || err != nil {
+		return false, err
+	}
+	// They are listed first, so that an attempt that starts meanwhile keeps its own.
+	givers, err := all(s.read, scalar[string], withKin+"SELECT id FROM givers", sandbox)
+	if err != nil {
 		return false, err
 	}
 	needed, err = exists(s.read, withKin+`SELECT 1 FROM sandboxes b WHERE id IN (SELECT id FROM kin)
@@ -56,8 +65,9 @@ func (s *Store) ForgetEnvs(sandbox string) (needed bool, err error) {
 	if needed || err != nil {
 		return needed, err
 	}
+	env, envErr := commandEnv(s.read, withKin+"SELECT MIN(env) FROM command_envs WHERE sandbox_id IN (SELECT id FROM givers) GROUP BY digest", sandbox)
 	kin, err := all(s.read, scalar[string], withKin+"SELECT id FROM kin", sandbox)
-	if err != nil {
+	if err := errors.Join(envErr, err); err != nil {
 		return false, err
 	}
 	// These records stay, and no share could hide the values in them afterwards.
@@ -68,7 +78,12 @@ func (s *Store) ForgetEnvs(sandbox string) (needed bool, err error) {
 		}
 	}
 	return false, s.sandbox(sandbox).write(func(tx *session) error {
-		return tx.exec("DELETE FROM command_envs WHERE sandbox_id = $1", sandbox)
+		for _, id := range givers {
+			if err := tx.exec("DELETE FROM command_envs WHERE sandbox_id = $1", id); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 }
 

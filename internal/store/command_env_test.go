@@ -73,3 +73,50 @@ func TestACommandsEnvGoesWithTheLastHistoryThatCouldShowIt(t *testing.T) {
 		want(0)
 	}
 }
+
+func TestACommandsEnvStaysHiddenInTheTrialOfAFork(t *testing.T) {
+	s, _ := open(t)
+	parent, fork, fresh := add(t, s, sandbox("a")), sandbox("a"), sandbox("a")
+	fork.ParentID, fork.Labels["numinous.trial"], fresh.Labels["numinous.trial"] = parent.ID, "t", "t"
+	add(t, s, fork)
+	add(t, s, fresh)
+	indexAll(t, s)
+	check(t, s.AddExec(&store.Exec{Org: "a", Env: map[string]string{"A": "made-up"}, Exec: api.Exec{ID: "exec_1", SandboxID: parent.ID, StartedAt: now}}, nil))
+	check(t, s.AddExec(&store.Exec{Org: "a", Exec: api.Exec{ID: "exec_2", SandboxID: fresh.ID, Command: "echo made-up", StartedAt: now}}, nil))
+	check(t, s.Expire(parent.ID))
+	for _, c := range []struct {
+		expire, command string
+		needed          bool
+	}{{fork.ID, "echo made-up", true}, {fresh.ID, "echo [hidden]", false}} {
+		check(t, s.Expire(c.expire))
+		needed, err := s.ForgetEnvs(parent.ID)
+		e, execErr := s.Exec("a", "exec_2")
+		if check(t, errors.Join(err, execErr)); needed != c.needed || e.Command != c.command {
+			t.Errorf("got %v and %q, want %+v", needed, e.Command, c)
+		}
+	}
+}
+
+func TestATrialsEnvsAreForgottenInOnePass(t *testing.T) {
+	s, _ := open(t)
+	var ids []string
+	for i := range 300 {
+		sb, value := sandbox("a"), fmt.Sprintf("made-up-%03d", i)
+		sb.Labels["numinous.trial"] = "t"
+		ids = append(ids, add(t, s, sb).ID)
+		check(t, s.AddExec(&store.Exec{Org: "a", Env: map[string]string{"A": value}, Exec: api.Exec{ID: sb.ID, SandboxID: sb.ID, Command: value, StartedAt: now}}, nil))
+		check(t, s.Expire(sb.ID))
+	}
+	indexAll(t, s)
+	needed, err := s.ForgetEnvs(ids[0])
+	env, envErr := s.SharedEnv(&store.Share{Org: "a", Kind: api.ShareTrial, Key: "t"})
+	if check(t, errors.Join(err, envErr)); needed || len(env) > 0 {
+		t.Errorf("needed is %v, and %d values are left", needed, len(env))
+	}
+	for _, id := range ids {
+		e, err := s.Exec("a", id)
+		if check(t, err); e.Command != "[hidden]" {
+			t.Fatalf("a command is still %q", e.Command)
+		}
+	}
+}
