@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"sync"
@@ -45,6 +47,20 @@ func TestTeardownProofAgreesWithTheHost(t *testing.T) {
 	machine := descendants(t, s)
 	proof := b.destroy().TeardownProof
 	equal(t, "had processes, verified, gone", []bool{len(machine) > 0, proof.VerifiedAbsent, gone(t, machine)}, []bool{true, true, true})
+}
+
+func TestTeardownProofCountsWhatTheHostKeeps(t *testing.T) {
+	t.Parallel()
+	s := ownServer(t, "--pool-size", "0", "--parked", "0")
+	sb := must(s.Client.Create(t.Context(), api.CreateSandbox{Image: harness.Image}))(t)
+	cgroups, _ := inCgroups(t, s, "*")
+	obstacle := filepath.Join(cgroups[0], "obstacle") // a cgroup with a child cannot be removed
+	succeed(t, os.Mkdir(obstacle, 0o700))
+	ended := must(s.Client.Destroy(t.Context(), sb.ID))(t)
+	succeed(t, os.Remove(obstacle))
+	proof := ended.TeardownProof
+	equal(t, "state, verified, processes, cgroups", []any{ended.State, proof.VerifiedAbsent, proof.Processes, proof.Cgroups}, []any{api.Terminated, false, 0, 1})
+	eventually(t, "the server finishes the teardown", func() bool { return absent(cgroups[0]) })
 }
 
 func TestTTL(t *testing.T) {

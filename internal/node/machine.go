@@ -172,7 +172,22 @@ func (m *machine) unclaim() {
 }
 
 // kill stops a machine that does not answer. Whoever has it still destroys it.
-func (m *machine) kill() { _, _ = m.Destroy(context.Background()) }
+func (m *machine) kill() { _, _ = m.tearDown() }
+
+// teardownTimeout bounds the wait for the host to let go of a machine. It may never,
+// if a process is stuck on a device.
+const teardownTimeout = 20 * time.Second
+
+// tearDown reports what is left after teardownTimeout, and goes on trying.
+func (m *machine) tearDown() (plane.Residue, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), teardownTimeout)
+	defer cancel()
+	left, err := m.Destroy(ctx)
+	if errors.Is(err, context.DeadlineExceeded) {
+		time.AfterFunc(time.Second, m.kill)
+	}
+	return left, err
+}
 
 func (m *machine) alive() bool {
 	select {
@@ -189,7 +204,7 @@ func (m *machine) destroy() (plane.Residue, error) {
 	if m.link != nil {
 		m.link.Close()
 	}
-	return m.Destroy(context.Background())
+	return m.tearDown()
 }
 
 // discard destroys a machine that nobody is waiting for, and reports whether it is gone.
