@@ -22,11 +22,17 @@ import (
 	"github.com/numinous-sandbox/numinous/internal/cgroup"
 )
 
-const (
-	memoryCap = 1 << 30
-	// quick is in the server's CPU time, which a busy host does not stretch.
-	quick = 20 * time.Second
-)
+const memoryCap = 1 << 30
+
+// quick bounds the refusal of a body in the server's CPU time, which a busy host does not stretch.
+func quick(body string) time.Duration {
+	size := len(body)
+	if z, err := gzip.NewReader(strings.NewReader(body)); err == nil {
+		unpacked, _ := io.Copy(io.Discard, z)
+		size = int(unpacked)
+	}
+	return 2*time.Second + time.Duration(size)*time.Second/(20<<20)
+}
 
 // capMemory moves a server into a cgroup of its own. Its sandboxes stay outside.
 func capMemory(t *testing.T, s *harness.Server) *cgroup.Group {
@@ -196,7 +202,7 @@ func excesses() []excess {
 func TestInputPastEachLimitIsRefused(t *testing.T) {
 	s := startServer(t, harness.Options{})
 	group := capMemory(t, s)
-	sandbox := must(s.Client.Create(t.Context(), api.CreateSandbox{Image: harness.Image, VCPU: 1, MemGiB: 0.25}))(t).ID
+	sandbox := must(s.Client.Create(t.Context(), api.CreateSandbox{Image: harness.Image, VCPU: 1, MemGiB: 0.25, Labels: map[string]string{"numinous.trial": "t"}}))(t).ID
 	try := func(t *testing.T, route string, body io.Reader) (answer, api.Cause) {
 		method, path, _ := strings.Cut(route, " ")
 		if rest, ok := strings.CutPrefix(path, "S/"); ok {
@@ -219,8 +225,8 @@ func TestInputPastEachLimitIsRefused(t *testing.T) {
 			a, cause := try(t, c.route, strings.NewReader(body))
 			wantRefusal(t, a, cause, c.says)
 			spent := cpuTime(t, s.PID()) - before
-			if t.Logf("%v of CPU for %d bytes: %.200s", spent, len(body), a.body); spent > quick {
-				t.Errorf("the refusal took more than %v", quick)
+			if t.Logf("%v of CPU for %d bytes: %.200s", spent, len(body), a.body); spent > quick(body) {
+				t.Errorf("the refusal took more than %v", quick(body))
 			}
 		})
 		if must(group.OOMKills())(t) > 0 {
@@ -239,6 +245,7 @@ func TestInputPastEachLimitIsRefused(t *testing.T) {
 		{"webhooks", "POST /webhooks", `{"url": "https://hook.invalid/#"}`, 16},
 		{"keys", "POST /keys", `{"name": "k#"}`, 1000},
 		{"sources of spend", "POST S/spend", `{"source": "s#", "amount_usd": 0.01}`, 64},
+		{"share links", "POST /shares", `{"kind": "trial", "key": "t"}`, 10_000},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			for made := range c.room + 1 {

@@ -20,6 +20,17 @@ func TestOutputIsCapped(t *testing.T) {
 	h.wantCause(err, api.Validation)
 }
 
+func TestCommandsAtOnceAreLimited(t *testing.T) {
+	h := newHost(t, noPool)
+	h.start("a", h.image)
+	h.check(h.machines[0].Pause(t.Context())) // so that none ends
+	for range 1024 {
+		h.exec("a", guest.Command{Line: "true"})
+	}
+	_, err := h.Exec("a", "another", guest.Command{Line: "true"})
+	h.wantCause(err, api.UserProcessLimit)
+}
+
 func TestCancel(t *testing.T) {
 	h := newHost(t, noPool)
 	h.start("a", h.image)

@@ -17,7 +17,7 @@ const (
 
 // share is a machine's claim on the CPU when the host has too little. At equal weights, a neighbour
 // that wants every core would double the time of a short command or of a checkpoint's pause.
-// Busy machines are equal among themselves, and have all that the others leave.
+// Busy machines have all that the others leave.
 //
 // However low its weight, a busy machine keeps its core, and a neighbour's threads crowd on
 // the others. So it is also put in the idle class, for as long as it does not starve there.
