@@ -215,6 +215,15 @@ func TestCPULimitHolds(t *testing.T) {
 	if used := cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime(); used > most {
 		t.Errorf("the process ran for %v, want at most %v", used, most)
 	}
+	// The count rises at the end of a period.
+	for deadline := time.Now().Add(5 * time.Second); ; time.Sleep(50 * time.Millisecond) {
+		n, err := g.Throttles()
+		if check(t, err); n > 0 {
+			return
+		} else if time.Now().After(deadline) {
+			t.Fatal("no throttled period was counted")
+		}
+	}
 }
 
 func TestReclaimFindsATreeElsewhere(t *testing.T) {

@@ -57,16 +57,23 @@ func (g *Group) OOMKills() (int, error) {
 	if g.dirs.v2 {
 		file = "memory.events"
 	}
-	b, err := os.ReadFile(filepath.Join(g.dirs.memory, file))
+	return counter(g.dirs.memory, file, "oom_kill")
+}
+
+// Throttles counts the periods in which the group used up its CPU quota.
+func (g *Group) Throttles() (int, error) { return counter(g.dirs.cpu, "cpu.stat", "nr_throttled") }
+
+func counter(dir, file, name string) (int, error) {
+	b, err := os.ReadFile(filepath.Join(dir, file))
 	if err != nil {
 		return 0, err
 	}
 	for line := range strings.Lines(string(b)) {
-		if count, ok := strings.CutPrefix(line, "oom_kill "); ok {
+		if count, ok := strings.CutPrefix(line, name+" "); ok {
 			return strconv.Atoi(strings.TrimSpace(count))
 		}
 	}
-	return 0, fmt.Errorf("%s has no oom_kill count", file)
+	return 0, fmt.Errorf("%s has no %s count", file, name)
 }
 
 // Remove kills every process, waits until all are gone, and removes the group.

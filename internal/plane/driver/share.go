@@ -8,10 +8,11 @@ import (
 const (
 	// A machine that nobody waits for, and one that computes, have their weight divided by these.
 	yieldingBy, busyBy = 25, 8
-	// A machine is busy if it has wanted half a core for at least busyWindow.
-	busyWindow = time.Second
+	// A machine is busy if, for at least busyWindow, it has wanted half a core or used up its
+	// quota once in every throttledEvery. A guest's own clock misses much of a fork bomb's work.
+	busyWindow, throttledEvery = time.Second, 500 * time.Millisecond
 	// A machine in the idle class is pinged this often, and starves if it takes as long to
-	// answer. It then stays out of that class for starvedRest.
+	// answer with CPU quota to spare. It then stays out of that class for starvedRest.
 	pingEvery, starvedRest = 100 * time.Millisecond, 30 * time.Second
 )
 
@@ -25,6 +26,7 @@ type share struct {
 	group interface {
 		DivideWeight(by int) error
 		SetIdle(idle bool) error
+		Throttles() (int, error)
 	}
 	ping func() error
 
@@ -35,6 +37,7 @@ type share struct {
 	starved        time.Time
 	since          time.Time
 	cpu            time.Duration // used by then
+	throttles      int           // counted by then
 }
 
 func (s *share) yield(yes bool) {
@@ -49,7 +52,9 @@ func (s *share) observe(now time.Time, cpu time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if span := now.Sub(s.since); span >= busyWindow {
-		s.busy, s.since, s.cpu = cpu-s.cpu >= span/2, now, cpu
+		throttles, _ := s.group.Throttles()
+		s.busy = cpu-s.cpu >= span/2 || time.Duration(throttles-s.throttles)*throttledEvery >= span
+		s.since, s.cpu, s.throttles = now, cpu, throttles
 		s.apply()
 	}
 }
@@ -87,11 +92,30 @@ func (s *share) apply() {
 // watch pings the machine until it has left the idle class, or ended.
 func (s *share) watch() {
 	for s.keepWatching() {
-		time.Sleep(pingEvery)
-		late := time.AfterFunc(pingEvery, s.starve)
-		err := s.ping()
-		if late.Stop(); err != nil {
+		if s.probe() != nil {
 			return
+		}
+	}
+}
+
+// probe pings the machine once. One that uses up its quota is slow in any class, as a fork bomb
+// is, so that is not starving. A count that cannot be read stands still, which errs the safe way.
+func (s *share) probe() error {
+	throttles, _ := s.group.Throttles()
+	late := time.NewTicker(2 * pingEvery) // so that each look covers a whole period of the quota
+	defer late.Stop()
+	time.Sleep(pingEvery)
+	answer := make(chan error, 1)
+	go func() { answer <- s.ping() }()
+	for {
+		select {
+		case err := <-answer:
+			return err
+		case <-late.C:
+			before := throttles
+			if throttles, _ = s.group.Throttles(); throttles == before {
+				s.starve()
+			}
 		}
 	}
 }

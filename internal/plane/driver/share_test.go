@@ -19,6 +19,24 @@ type setting struct {
 type fakeGroup struct {
 	mu sync.Mutex
 	setting
+	throttles int
+}
+
+func (g *fakeGroup) Throttles() (int, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.throttles, nil
+}
+
+// throttle uses up the quota in each period of a span.
+func (g *fakeGroup) throttle(span time.Duration) {
+	const period = 100 * time.Millisecond
+	for range span / period {
+		g.mu.Lock()
+		g.throttles++
+		g.mu.Unlock()
+		time.Sleep(period)
+	}
 }
 
 func (g *fakeGroup) DivideWeight(by int) error {
@@ -68,10 +86,13 @@ func TestBusyMachineGivesWay(t *testing.T) {
 			{"more of that", run(2*time.Second, 2*time.Second), idle},
 			{"a pause", func() { s.yield(true) }, setting{by: yieldingBy}},
 			{"its end", func() { time.Sleep(time.Second); s.yield(false) }, idle},
-			{"starving", func() { starving.Store(true); time.Sleep(3 * pingEvery) }, setting{by: busyBy}},
+			{"slowness at its own quota", func() { starving.Store(true); group.throttle(5 * time.Second); run(0, 5*time.Second)() }, idle},
+			{"starving", func() { time.Sleep(4 * pingEvery) }, setting{by: busyBy}},
 			{"work soon after", func() { starving.Store(false); run(2*time.Second, 2*time.Second)() }, setting{by: busyBy}},
 			{"work long after", run(starvedRest, starvedRest), idle},
 			{"rest", run(2*time.Second, 0), usual},
+			{"work that its clock misses", func() { group.throttle(2 * time.Second); run(0, 0)() }, idle},
+			{"rest again", run(2*time.Second, 0), usual},
 			{"work again", run(2*time.Second, 4*time.Second), idle},
 			{"the machine's end", s.restore, usual},
 		} {
