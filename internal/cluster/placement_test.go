@@ -102,6 +102,21 @@ func TestABurstIsNotSentToOneNode(t *testing.T) {
 	}
 }
 
+func TestWhatADrainingNodeWasOfferedDoesNotFillIt(t *testing.T) {
+	node := nodeWith("a", 0, nil)
+	d := NewDirectory(func() ([]store.Node, error) { return []store.Node{node}, nil })
+	d.Nodes()
+	d.Placed("a", small, 50)
+	for _, node.State = range []store.NodeState{store.NodeDraining, store.NodeReady} {
+		if _, err := d.Refresh(); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if found, err := d.Rank(Need{Shape: small}); err != nil || found[0].Fits != 50 {
+		t.Errorf("an empty node that takes work again: %+v, %v", found, err)
+	}
+}
+
 func TestDivide(t *testing.T) {
 	candidates := []Candidate{{Node: &store.Node{ID: "a"}, Fits: 20}, {Node: &store.Node{ID: "b"}, Fits: 3}, {Node: &store.Node{ID: "c"}, Fits: 20}}
 	for count, want := range map[int]string{8: "a8", 10: "a8b2", 30: "a16b3c11", 50: "a27b3c20"} {
