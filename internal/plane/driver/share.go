@@ -52,7 +52,7 @@ func (s *share) observe(now time.Time, cpu time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if span := now.Sub(s.since); span >= busyWindow {
-		throttles, _ := s.group.Throttles()
+		throttles := s.recount(s.throttles)
 		s.busy = cpu-s.cpu >= span/2 || time.Duration(throttles-s.throttles)*throttledEvery >= span
 		s.since, s.cpu, s.throttles = now, cpu, throttles
 		s.apply()
@@ -99,25 +99,31 @@ func (s *share) watch() {
 }
 
 // probe pings the machine once. One that uses up its quota is slow in any class, as a fork bomb
-// is, so that is not starving. A count that cannot be read stands still, which errs the safe way.
+// is, so that is not starving. Looks are two periods of the quota apart, so each covers a whole one.
 func (s *share) probe() error {
-	throttles, _ := s.group.Throttles()
-	late := time.NewTicker(2 * pingEvery) // so that each look covers a whole period of the quota
-	defer late.Stop()
+	throttles := s.recount(0)
 	time.Sleep(pingEvery)
 	answer := make(chan error, 1)
 	go func() { answer <- s.ping() }()
-	for {
+	for patience := pingEvery; ; patience = 2 * pingEvery {
 		select {
 		case err := <-answer:
 			return err
-		case <-late.C:
+		case <-time.After(patience):
 			before := throttles
-			if throttles, _ = s.group.Throttles(); throttles == before {
+			if throttles = s.recount(before); throttles == before {
 				s.starve()
 			}
 		}
 	}
+}
+
+// recount returns the group's throttled periods. A count that cannot be read stands still.
+func (s *share) recount(last int) int {
+	if count, err := s.group.Throttles(); err == nil {
+		return count
+	}
+	return last
 }
 
 func (s *share) keepWatching() bool {
