@@ -149,12 +149,13 @@ func (d *Directory) weigh(n *store.Node, need Need) Candidate {
 	return c
 }
 
-// Placed counts sandboxes against a node until its next heartbeat does.
+// Placed counts sandboxes against a node until its next heartbeat does. A negative count
+// takes back those that are still counted.
 func (d *Directory) Placed(node string, shape plane.Shape, count int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	was := d.pending[node]
-	d.pending[node] = news{was.vcpu + count*shape.VCPU, was.memory + int64(count)*shape.Memory, was.shunned}
+	d.pending[node] = news{max(was.vcpu+count*shape.VCPU, 0), max(was.memory+int64(count)*shape.Memory, 0), was.shunned}
 }
 
 // Shun makes a node that could not be reached the last choice, until its next heartbeat.
