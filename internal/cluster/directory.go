@@ -55,9 +55,9 @@ func (d *Directory) replace(rows []store.Node) {
 	for i := range rows {
 		nodes[i], byID[rows[i].ID] = &rows[i], &rows[i]
 	}
-	// A heartbeat counts what was placed, and a node that began to drain has declined it.
+	// A heartbeat counts what was placed.
 	for id := range d.pending {
-		if was, now := d.byID[id], byID[id]; was == nil || now == nil || !now.SeenAt.Equal(was.SeenAt) || now.State != was.State {
+		if was, now := d.byID[id], byID[id]; was == nil || now == nil || !now.SeenAt.Equal(was.SeenAt) {
 			delete(d.pending, id)
 		}
 	}

@@ -31,15 +31,21 @@ const (
 	jitter    = 0.02 // at most, so that replicas do not all choose the same
 	warm      = -0.1
 	reserved  = -10
+	saidNo    = 2 // so it comes after every other that seems to have room
 	noRoom    = 10
 	noAnswers = 100
 )
 
 // news is what has been learnt of a node since its last heartbeat.
 type news struct {
-	vcpu    int // placed there, as is memory
-	memory  int64
-	shunned bool
+	vcpu              int // placed there, as is memory
+	memory            int64
+	declined, shunned bool
+}
+
+func (n news) plus(shape plane.Shape, count int) news {
+	n.vcpu, n.memory = max(n.vcpu+count*shape.VCPU, 0), max(n.memory+int64(count)*shape.Memory, 0)
+	return n
 }
 
 // Candidate is a node that could run a sandbox.
@@ -143,6 +149,9 @@ func (d *Directory) weigh(n *store.Node, need Need) Candidate {
 	if slices.Contains(r.Warm, need.Checkpoint) {
 		c.score += warm
 	}
+	if pending.declined {
+		c.score += saidNo
+	}
 	if Silent(n) || pending.shunned {
 		c.score, c.Fits = c.score+noAnswers, 0
 	}
@@ -154,8 +163,17 @@ func (d *Directory) weigh(n *store.Node, need Need) Candidate {
 func (d *Directory) Placed(node string, shape plane.Shape, count int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	was := d.pending[node]
-	d.pending[node] = news{max(was.vcpu+count*shape.VCPU, 0), max(was.memory+int64(count)*shape.Memory, 0), was.shunned}
+	d.pending[node] = d.pending[node].plus(shape, count)
+}
+
+// Declined takes back sandboxes that a node was offered and did not take. Until its
+// next heartbeat, the others are asked first.
+func (d *Directory) Declined(node string, shape plane.Shape, count int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	now := d.pending[node].plus(shape, -count)
+	now.declined = true
+	d.pending[node] = now
 }
 
 // Shun makes a node that could not be reached the last choice, until its next heartbeat.

@@ -102,18 +102,18 @@ func TestABurstIsNotSentToOneNode(t *testing.T) {
 	}
 }
 
-func TestWhatADrainingNodeWasOfferedDoesNotFillIt(t *testing.T) {
-	node := nodeWith("a", 0, nil)
-	d := NewDirectory(func() ([]store.Node, error) { return []store.Node{node}, nil })
+func TestANodeThatDeclinedIsAskedLaterAndKeepsItsRoom(t *testing.T) {
+	d := directoryOf(nodeWith("empty", 0, nil), nodeWith("busy", 90, nil), nodeWith("full", 99, nil))
 	d.Nodes()
-	d.Placed("a", small, 50)
-	for _, node.State = range []store.NodeState{store.NodeDraining, store.NodeReady} {
-		if _, err := d.Refresh(); err != nil {
-			t.Fatal(err)
-		}
+	d.Placed("empty", small, 50)
+	d.Declined("empty", small, 40)
+	found, err := d.Rank(Need{Shape: small})
+	got := ""
+	for _, c := range found {
+		got += fmt.Sprint(c.ID, c.Fits, " ")
 	}
-	if found, err := d.Rank(Need{Shape: small}); err != nil || found[0].Fits != 50 {
-		t.Errorf("an empty node that takes work again: %+v, %v", found, err)
+	if want := "busy5 empty40 full0 "; err != nil || got != want {
+		t.Errorf("got %q, %v; want %q", got, err, want)
 	}
 }
 

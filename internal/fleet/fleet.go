@@ -161,6 +161,7 @@ func (m *member) place(need cluster.Need, offer func(*store.Node) error) error {
 		} else if errors.Is(err, cluster.ErrUnreached) {
 			m.directory.Shun(c.ID)
 		} else {
+			m.directory.Declined(c.ID, need.Shape, 1)
 			refusal = err // which says more than a silence
 		}
 	}

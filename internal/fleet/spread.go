@@ -34,6 +34,9 @@ func (m *member) scatter(candidates []cluster.Candidate, need cluster.Need, coun
 				if count, candidates[i].Fits = count-took, max(candidates[i].Fits-took, 0); err == nil {
 					return
 				}
+				if declined(err) {
+					m.directory.Declined(share.ID, need.Shape, share.Count-took)
+				}
 				if candidates = slices.Delete(candidates, i, i+1); !final {
 					refusal, final = err, !declined(err)
 				}
