@@ -179,7 +179,7 @@ func (e *Exec) attach(s *sandbox, session *guest.Session, c *command) (guest.Exi
 			}
 			continue
 		}
-		if e.ctx.Err() != nil { // m may be from after a rewind
+		if m.awaitClaim(e.ctx); e.ctx.Err() != nil { // m may be from after a rewind
 			break
 		}
 		began, backstop := time.Now(), time.AfterFunc(left, func() { e.abort(errTimedOut) })

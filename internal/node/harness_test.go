@@ -34,7 +34,8 @@ type host struct {
 	config node.Config
 	image  *history.Manifest
 
-	badClaims atomic.Int32 // so many more fail
+	badClaims  atomic.Int32 // so many more fail
+	slowClaims atomic.Bool
 
 	mu       sync.Mutex
 	machines []*machine
@@ -94,6 +95,9 @@ func (m *machine) Capture(ctx context.Context, opts plane.CheckpointOptions) (pl
 func (m *machine) Claim(name string) error {
 	if m.h.badClaims.Add(-1) >= 0 {
 		return errors.New("the disk is full")
+	}
+	if m.h.slowClaims.Load() {
+		time.Sleep(300 * time.Millisecond)
 	}
 	m.claim.Store(name)
 	return m.Machine.Claim(name)

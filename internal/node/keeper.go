@@ -68,6 +68,9 @@ func newKeeper(n *Node, s *sandbox, p Policy) *keeper {
 // not suspended at from. The caller holds the shutter.
 func (k *keeper) attach(m *machine, from *history.Manifest, continues bool) {
 	now := time.Now()
+	if m.claimed = make(chan struct{}); k.s.transient {
+		close(m.claimed)
+	}
 	k.mu.Lock()
 	if continues && k.schedule != nil {
 		k.schedule.Resumed(now)
@@ -83,7 +86,12 @@ func (k *keeper) attach(m *machine, from *history.Manifest, continues bool) {
 	k.plan()
 	k.mu.Unlock()
 
-	m.agent.OnTransfer = k.transfer
+	m.agent.OnTransfer = func(ctx context.Context, upload bool) func() {
+		if upload {
+			m.awaitClaim(ctx)
+		}
+		return k.transfer(ctx, upload)
+	}
 	m.events.listen(func(events []plane.ProcessEvent) { k.take(m, events) })
 }
 

@@ -34,8 +34,9 @@ type machine struct {
 	evicted atomic.Pointer[api.Error] // why it was ended for the sake of its card
 
 	// These are unset while the machine is in the pool.
-	link  *gateway.Attachment
-	onOOM atomic.Pointer[func(process string)]
+	link    *gateway.Attachment
+	onOOM   atomic.Pointer[func(process string)]
+	claimed chan struct{} // closed once its keeper has tried to claim it
 }
 
 // maxEarlyEvents bounds what a relay keeps for its listener.
@@ -158,6 +159,15 @@ type stream struct {
 func (s *stream) Close() error {
 	s.unwatch()
 	return s.Conn.Close()
+}
+
+// awaitClaim holds back work that a crash of the server would otherwise lose.
+func (m *machine) awaitClaim(ctx context.Context) {
+	select {
+	case <-m.claimed:
+	case <-m.ctx.Done():
+	case <-ctx.Done():
+	}
 }
 
 // unclaimTimeout is how long a machine may take to hear that it is not to be salvaged.

@@ -77,6 +77,9 @@ func (k *keeper) round(kind roundKind) {
 		if err != nil && m.alive() && !k.claimFailed {
 			slog.Warn("a sandbox would not outlive a crash of the server", "sandbox", k.s.id, "error", err)
 		}
+		if !k.claimed {
+			close(m.claimed)
+		}
 		k.locked(func() { k.claimed, k.claimFailed = true, err != nil })
 	}
 
