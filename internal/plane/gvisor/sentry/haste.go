@@ -42,34 +42,66 @@ func calm() {
 }
 
 // hasty is a platform that obeys hasten.
-type hasty struct{ platform.Platform }
+type hasty struct {
+	platform.Platform
+	spinning spinning
+}
 
-func newHasty(trap platform.Platform) hasty {
+func newHasty(trap platform.Platform) *hasty {
 	calmTicks = spinTicks
-	return hasty{trap}
+	return &hasty{Platform: trap}
 }
 
-func (p hasty) NewContext(ctx context.Context) platform.Context {
-	return hastyThread{p.Platform.NewContext(ctx)}
+func (p *hasty) NewContext(ctx context.Context) platform.Context {
+	return &hastyThread{Context: p.Platform.NewContext(ctx), spinning: &p.spinning}
 }
 
-type hastyThread struct{ platform.Context }
+type hastyThread struct {
+	platform.Context
+	spinning *spinning
+	called   bool // its last switch ended in a system call
+}
 
-func (t hastyThread) Switch(ctx context.Context, mm platform.MemoryManager, regs *arch.Context64, cpu int32) (*linux.SignalInfo, hostarch.AccessType, error) {
-	if haste.Load() > 0 {
-		spinInKernel(&fastPath)
-		spinInGuest(&fastPath)
-		atomic.StoreUint64(&spinTicks, patience*calmTicks)
-		defer t.spend(time.Now())
+func (t *hastyThread) Switch(ctx context.Context, mm platform.MemoryManager, regs *arch.Context64, cpu int32) (*linux.SignalInfo, hostarch.AccessType, error) {
+	if haste.Load() <= 0 {
+		return t.Context.Switch(ctx, mm, regs, cpu)
 	}
-	return t.Context.Switch(ctx, mm, regs, cpu)
+	spins := t.spinning.pays()
+	if spins {
+		spin()
+	} else {
+		sleep()
+	}
+	began := time.Now()
+	info, access, err := t.Context.Switch(ctx, mm, regs, cpu)
+	took := time.Since(began)
+	if spins && t.called && err == nil { // a page fault is slow however it is waited for
+		t.spinning.observe(took)
+	}
+	t.called = err == nil
+	spend(took)
+	return info, access, err
 }
 
-// spend counts a switch. Slow ones soon end the haste: the guest is computing, or
-// waits for the very core on which the kernel spins.
-func (t hastyThread) spend(began time.Time) {
+func spin() {
+	spinInKernel(&fastPath)
+	spinInGuest(&fastPath)
+	atomic.StoreUint64(&spinTicks, patience*calmTicks)
+}
+
+func sleep() {
+	for kernelSpins(&fastPath) {
+		failInKernel(&fastPath)
+	}
+	for guestSpins(&fastPath) {
+		failInGuest(&fastPath)
+	}
+}
+
+// spend counts a switch. Slow ones soon end the haste: the guest is computing.
+func spend(took time.Duration) {
 	cost := int32(1)
-	if time.Since(began) > slowSwitch {
+	if took > slowSwitch {
 		cost = hasteSwitches / 5
 	}
 	if haste.Add(-cost) <= 0 {

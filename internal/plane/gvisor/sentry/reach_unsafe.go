@@ -29,6 +29,20 @@ func spinInKernel(*byte)
 //go:linkname spinInGuest gvisor.dev/gvisor/pkg/sentry/platform/systrap.(*fastPathState).enableStubFP
 func spinInGuest(*byte)
 
+//go:linkname kernelSpins gvisor.dev/gvisor/pkg/sentry/platform/systrap.(*fastPathState).sentryFastPath
+func kernelSpins(*byte) bool
+
+//go:linkname guestSpins gvisor.dev/gvisor/pkg/sentry/platform/systrap.(*fastPathState).stubFastPath
+func guestSpins(*byte) bool
+
+// These two count a failure of the spinning, which ends at the second.
+//
+//go:linkname failInKernel gvisor.dev/gvisor/pkg/sentry/platform/systrap.(*fastPathState).disableSentryFP
+func failInKernel(*byte) bool
+
+//go:linkname failInGuest gvisor.dev/gvisor/pkg/sentry/platform/systrap.(*fastPathState).disableStubFP
+func failInGuest(*byte) bool
+
 // spinTicks is half of how long the kernel spins before it sleeps.
 //
 //go:linkname spinTicks gvisor.dev/gvisor/pkg/sentry/platform/systrap.deepSleepTimeout
