@@ -16,24 +16,24 @@ import (
 
 func testForksDiverge(t *testing.T, p plane.Plane) {
 	g := Boot(t, p)
-	g.serve("seen = []\ndef see(s): seen.append(s); print(s, end='', file=open('/seen', 'a'))")
-	g.ask("see('a')")
+	g.Serve("seen = []\ndef see(s): seen.append(s); print(s, end='', file=open('/seen', 'a'))")
+	g.Ask("see('a')")
 	first := g.Save()
-	g.ask("see('b')")
+	g.Ask("see('b')")
 	left, right := g.Restore(first), g.Restore(first)
-	left.ask("see('l')")
-	right.ask("see('r')")
+	left.Ask("see('l')")
+	right.Ask("see('r')")
 	grandchild := left.Restore(left.Save())
 	left.End()
 	for want, g := range map[string]*Guest{"ab": g, "ar": right, "al": grandchild, "a": g.Restore(first)} {
-		g.wantAnswer("''.join(seen)", want)
+		g.WantAnswer("''.join(seen)", want)
 		g.Want("cat /seen", want)
 	}
 }
 
 func testOnlyChangesAreStored(t *testing.T, p plane.Plane) {
 	g := Boot(t, p)
-	g.serve(`
+	g.Serve(`
 import hashlib, mmap, os
 memory, noise = mmap.mmap(-1, 64 << 20, mmap.MAP_PRIVATE), open("/dev/urandom", "rb", 0)
 noise.readinto(memory)
@@ -48,21 +48,21 @@ def change(at):
 		t.Errorf("the first checkpoint stored %d bytes, with %d resident", whole.Stored, whole.Resident)
 	}
 	for _, g := range []*Guest{g, g.Restore(whole)} {
-		g.ask("change(7)")
+		g.Ask("change(7)")
 		step := g.Save()
 		if step.Stored < 2<<20 || step.Stored > 4<<20 {
 			t.Errorf("changing 2 MiB stored %d bytes", step.Stored)
 		}
 		const digest = "hashlib.sha1(memory).hexdigest()"
 		restored := g.Restore(step)
-		restored.wantAnswer(digest, g.ask(digest))
-		restored.Want("sha1sum < /file | cut -c-40", g.ask(digest))
+		restored.WantAnswer(digest, g.Ask(digest))
+		restored.Want("sha1sum < /file | cut -c-40", g.Ask(digest))
 	}
 }
 
 func testCheckpointWhileLoading(t *testing.T, p plane.Plane) {
 	g := Boot(t, p)
-	g.serve(`
+	g.Serve(`
 import mmap, threading
 def fresh():
     m = mmap.mmap(-1, 1 << 20, mmap.MAP_PRIVATE)
@@ -77,13 +77,13 @@ threading.Thread(target=recycle).start()`)
 		g.End()
 		g = g.Restore(m)
 	}
-	g.wantAnswer("all(m[-1:] == b'x' for m in maps[:])", "True")
+	g.WantAnswer("all(m[-1:] == b'x' for m in maps[:])", "True")
 }
 
 // testWaitsAreNotInterrupted calls the C library, since Python would retry.
 func testWaitsAreNotInterrupted(t *testing.T, p plane.Plane) {
 	g := Boot(t, p)
-	g.serve(`
+	g.Serve(`
 import ctypes, os, select, signal, struct, time
 from concurrent.futures import ThreadPoolExecutor
 c, buffer = ctypes.CDLL(None), lambda: ctypes.create_string_buffer(128)
@@ -108,24 +108,24 @@ def finish():
 time.sleep(0.1)`)
 	g.Save()
 	for _, g := range []*Guest{g.Restore(g.Save()), g} {
-		g.wantAnswer("finish()", "{True}")
+		g.WantAnswer("finish()", "{True}")
 	}
 }
 
 func testTransfersAreNotCutShort(t *testing.T, p plane.Plane) {
 	g := Boot(t, p)
-	g.serve(program(t, "transfers.py"))
+	g.Serve(program(t, "transfers.py"))
 	g.Save()
-	g.wantAnswer("advance()", "None")
+	g.WantAnswer("advance()", "None")
 	g.Save()
 	for _, g := range []*Guest{g.Restore(g.Save()), g} {
-		g.wantAnswer("finish()", "[]")
+		g.WantAnswer("finish()", "[]")
 	}
 }
 
 func testDiskOnly(t *testing.T, p plane.Plane) {
 	g := Boot(t, p)
-	g.serve(`
+	g.Serve(`
 import mmap, os
 file = open("/mapped", "w+b")
 file.truncate(5)
@@ -140,7 +140,7 @@ os.unlink("/gone")`)
 	if m.Memory != nil || m.NoMemory != "a reason" {
 		t.Errorf("got memory %v, because %q", m.Memory, m.NoMemory)
 	}
-	g.wantAnswer("mmap_[:]", "b'dirty'")
+	g.WantAnswer("mmap_[:]", "b'dirty'")
 	booted := g.Restore(m)
 	booted.Want("cat /mapped; ! pgrep python", "dirty")
 	if after, _ := strconv.Atoi(booted.Sh(used)); after > before-60 {
@@ -199,7 +199,7 @@ func testRefusedCheckpoints(t *testing.T, p plane.Plane) {
 
 func testDeletedButOpen(t *testing.T, p plane.Plane) {
 	g := Boot(t, p)
-	g.serve(`
+	g.Serve(`
 import os, socket
 os.mkdir("/d"); os.chdir("/d")
 os.mkfifo("fifo"); fifo = os.open("fifo", os.O_RDWR); os.write(fifo, b"queued")
@@ -210,15 +210,15 @@ bound = socket.socket(socket.AF_UNIX); bound.bind("socket"); bound.listen()
 near = socket.socket(socket.AF_UNIX); near.connect("socket"); near.send(b"waiting")
 os.system("cp /bin/sleep running; ./running 1000 & until [ /proc/$!/exe -ef running ]; do sleep 0.01; done; rm -r /d")`)
 	restored := g.Restore(g.Save())
-	restored.wantAnswer("os.read(fifo, 9), os.pread(big, 9, 1 << 36), os.readlink('', dir_fd=link), bound.accept()[0].recv(9)",
+	restored.WantAnswer("os.read(fifo, 9), os.pread(big, 9, 1 << 36), os.readlink('', dir_fd=link), bound.accept()[0].recv(9)",
 		"(b'queued', b'end', 'target', b'waiting')")
-	restored.ask("os.write(linked, b'one file')")
+	restored.Ask("os.write(linked, b'one file')")
 	restored.Want("cat /two; pgrep -c running", "one file1")
 }
 
 func testConnections(t *testing.T, p plane.Plane) {
 	g := Boot(t, p)
-	g.serve(`
+	g.Serve(`
 import fcntl, socket, sqlite3
 server = socket.create_server(("::", 8000), family=socket.AF_INET6, dualstack_ipv6=True)
 pairs = [(socket.create_connection((host, 8000)), server.accept()[0]) for host in ("127.0.0.1", "::1", "198.18.0.2")]
@@ -230,10 +230,10 @@ def talk(): return [(near.send(b"b"), far.recv(2, socket.MSG_WAITALL))[1] for ne
 lock = open("/lock", "w"); fcntl.flock(lock, fcntl.LOCK_EX)
 db = sqlite3.connect("/db"); db.executescript("pragma journal_mode=wal; create table t(x); insert into t values(1)")`)
 	for _, g := range []*Guest{g.Restore(g.Restore(g.Save()).Save()), g.Restore(g.Save()), g} {
-		g.wantAnswer("set(talk()), udp.recv(9)", "({b'ab'}, b'u')")
-		g.wantAnswer("socket.create_connection(('localhost', 8000)).send(b'new')", "3")
+		g.WantAnswer("set(talk()), udp.recv(9)", "({b'ab'}, b'u')")
+		g.WantAnswer("socket.create_connection(('localhost', 8000)).send(b'new')", "3")
 		g.Want("flock -n /lock true || sqlite3 /db 'insert into t values(2); select sum(x) from t'", "3")
-		g.wantAnswer("db.execute('select count(*) from t').fetchone()", "(2,)")
+		g.WantAnswer("db.execute('select count(*) from t').fetchone()", "(2,)")
 	}
 }
 
@@ -256,19 +256,19 @@ func testNestedNetwork(t *testing.T, p plane.Plane) {
 
 func testTimeAndEntropy(t *testing.T, p plane.Plane) {
 	g := Boot(t, p)
-	g.serve("import os, time\nbegan = time.monotonic()")
+	g.Serve("import os, time\nbegan = time.monotonic()")
 	m := g.Save()
 	time.Sleep(300 * time.Millisecond)
 	seen := map[string]bool{}
 	for range 3 {
 		before := time.Now()
 		fork := g.Restore(m)
-		now, _ := strconv.ParseInt(fork.ask("time.time_ns()"), 10, 64)
+		now, _ := strconv.ParseInt(fork.Ask("time.time_ns()"), 10, 64)
 		if at := time.Unix(0, now); at.Before(before.Add(-50*time.Millisecond)) || time.Until(at) > 50*time.Millisecond {
 			t.Errorf("the guest's clock says %v, at about %v", at, before)
 		}
-		fork.wantAnswer("time.monotonic() > began", "True")
-		seen[fork.ask("os.urandom(16)")] = true
+		fork.WantAnswer("time.monotonic() > began", "True")
+		seen[fork.Ask("os.urandom(16)")] = true
 	}
 	if len(seen) != 3 {
 		t.Errorf("forks drew the same random bytes: %v", seen)

@@ -31,13 +31,13 @@ func testMemoryLimit(t *testing.T, p plane.Plane) {
 		default:
 		}
 	}})
-	g.serve(`
+	g.Serve(`
 import mmap
 kept, file = b"k" * (20 << 20), open("/zeros", "w+b")
 for _ in range(400): file.write(bytes(1 << 20))
 mapped = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
 mapped[0]`)
-	g.ask("open('/big', 'wb', 0).write(mapped)")
+	g.Ask("open('/big', 'wb', 0).write(mapped)")
 	for name, line := range map[string]string{
 		"python3": `exec python3 -c 'hog = [b"x" * (1 << 20) for _ in range(4096)]'`,
 		"tail":    "exec tail /dev/zero",
@@ -58,7 +58,7 @@ with open("/big", "w+b") as f:
     m = mmap.mmap(f.fileno(), 0)
     for _ in range(400): m.write(b"x" * (1 << 20))
     assert m.find(b"\0", 0) < 0`)
-	g.Restore(g.Save()).wantAnswer("len(kept)", fmt.Sprint(20<<20))
+	g.Restore(g.Save()).WantAnswer("len(kept)", fmt.Sprint(20<<20))
 }
 
 func testProcessLimit(t *testing.T, p plane.Plane) {

@@ -81,9 +81,9 @@ func testHeldStart(t *testing.T, p plane.Plane) {
 
 func testUsage(t *testing.T, p plane.Plane) {
 	g := Boot(t, p)
-	g.serve("kept = b'x' * (64 << 20)\nopen('/file', 'wb').write(kept)\nsum(range(5_000_000))")
+	g.Serve("kept = b'x' * (64 << 20)\nopen('/file', 'wb').write(kept)\nsum(range(5_000_000))")
 	g = g.Restore(g.Save())
-	g.ask("sum(range(5_000_000)), kept.count(b'y')")
+	g.Ask("sum(range(5_000_000)), kept.count(b'y')")
 	time.Sleep(200 * time.Millisecond)
 	busy := g.usage()
 	if busy.Memory < 64<<20 || busy.Disk>>20 != 64 || busy.CPU == 0 || busy.Wakes == 0 || busy.Processes != 2 {

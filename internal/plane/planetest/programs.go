@@ -24,24 +24,26 @@ func program(tb testing.TB, name string) string {
 	return string(b)
 }
 
-// serve leaves a Python program running. It then evaluates what ask sends it.
-func (g *Guest) serve(source string) {
+// Serve leaves a Python program running. It then evaluates what Ask sends it.
+func (g *Guest) Serve(source string) {
 	g.tb.Helper()
 	g.succeed(guest.Command{
 		Line:  "cat > /served.py; mkfifo /ask /answer; (python3 /served.py 2>/served.log; exec 3<>/ask; cat /served.log >/answer) >/dev/null 2>&1 &",
 		Stdin: []byte(source + "\n" + program(g.tb, "serve.py")),
 	})
-	g.wantAnswer("0", "0")
+	g.WantAnswer("0", "0")
 }
 
-func (g *Guest) ask(expression string) string {
+// Ask returns the value of a Python expression in the served program.
+func (g *Guest) Ask(expression string) string {
 	g.tb.Helper()
 	return g.succeed(guest.Command{Line: "cat >/ask && cat /answer", Stdin: []byte(expression)})
 }
 
-func (g *Guest) wantAnswer(expression, want string) {
+// WantAnswer checks what Ask returns.
+func (g *Guest) WantAnswer(expression, want string) {
 	g.tb.Helper()
-	if got := g.ask(expression); got != want {
+	if got := g.Ask(expression); got != want {
 		g.tb.Errorf("%s is %s, want %s", expression, got, want)
 	}
 }
@@ -53,27 +55,27 @@ func RandomPrograms(t *testing.T, p plane.Plane) {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(uint64(seed), 0))
 			g := Boot(t, p)
-			g.serve(program(t, "random_program.py"))
+			g.Serve(program(t, "random_program.py"))
 			var (
 				saved   []*history.Manifest
 				digests []string
 			)
 			for range 16 {
-				g.ask(fmt.Sprintf("run(%d, %d)", random.Uint32(), 1+random.IntN(40)))
-				digests, saved = append(digests, g.ask("digest()")), append(saved, g.Save())
+				g.Ask(fmt.Sprintf("run(%d, %d)", random.Uint32(), 1+random.IntN(40)))
+				digests, saved = append(digests, g.Ask("digest()")), append(saved, g.Save())
 				if random.IntN(3) == 0 { // go on from any checkpoint, so that restored machines are tracked too
 					from := len(saved) - 1 - random.IntN(min(len(saved), 4))
 					g.End()
 					g = g.Restore(saved[from])
 					if random.IntN(2) == 0 {
-						g.wantAnswer("digest()", digests[from])
+						g.WantAnswer("digest()", digests[from])
 					}
 				}
 			}
 			g.End()
 			for i, m := range saved {
 				restored := g.Restore(m)
-				restored.wantAnswer("digest()", digests[i])
+				restored.WantAnswer("digest()", digests[i])
 				restored.End()
 			}
 		})
@@ -84,7 +86,7 @@ func RandomPrograms(t *testing.T, p plane.Plane) {
 func testFilesMatchLinux(t *testing.T, p plane.Plane) {
 	source := program(t, "file_calls.py")
 	g := Boot(t, p)
-	g.serve(source)
+	g.Serve(source)
 	for seed := range seeds(8) {
 		first, second := fmt.Sprintf("trace(%d, 500, fresh=True)", 2*seed), fmt.Sprintf("trace(%d, 500)", 2*seed+1)
 		host := exec.CommandContext(t.Context(), "python3", "-c", fmt.Sprintf("%s\nprint(%s)\nprint(%s)", source, first, second))
@@ -93,12 +95,12 @@ func testFilesMatchLinux(t *testing.T, p plane.Plane) {
 		if err != nil {
 			t.Fatalf("%v: %s", err, want)
 		}
-		got := g.ask(first)
+		got := g.Ask(first)
 		m := g.Save()
 		g.End()
 		g = g.Restore(m)
 		wanted := strings.Split(string(want), "\n")
-		for i, line := range strings.Split(got+"\n"+g.ask(second), "\n") {
+		for i, line := range strings.Split(got+"\n"+g.Ask(second), "\n") {
 			if line != wanted[i] {
 				t.Errorf("seed %d, call %d:\n got %s\nwant %s", seed, i, line, wanted[i])
 				break

@@ -14,25 +14,25 @@ import (
 func SharedMemory(t *testing.T, p plane.Plane, held func() int64) {
 	const size = 136 << 20
 	parent := Boot(t, p)
-	parent.serve(program(t, "sharing.py"))
-	before, base := parent.ask("digest()"), parent.Save()
+	parent.Serve(program(t, "sharing.py"))
+	before, base := parent.Ask("digest()"), parent.Save()
 
 	t.Run("reading and checkpointing copy nothing", func(t *testing.T) {
 		alone := held()
 		fork := parent.Restore(base)
 		defer fork.End()
-		fork.wantAnswer("digest()", before)
-		fork.wantAnswer("child('digest()')", before)
+		fork.WantAnswer("digest()", before)
+		fork.WantAnswer("child('digest()')", before)
 		again := fork.Save()
 		if own := held() - alone; own > size/4 || again.Stored > size/16 || again.Resident < size {
 			t.Errorf("the fork holds %d bytes, and its checkpoint stored %d of %d", own, again.Stored, again.Resident)
 		}
 		usage, err := fork.Usage()
 		Check(t, err)
-		if seen, _ := strconv.Atoi(fork.ask("used_by_sysinfo()")); usage.Memory < size || seen < size {
+		if seen, _ := strconv.Atoi(fork.Ask("used_by_sysinfo()")); usage.Memory < size || seen < size {
 			t.Errorf("the fork uses %d bytes, and sees %d in use", usage.Memory, seen)
 		}
-		fork.wantAnswer("fresh_is_zero()", "True")
+		fork.WantAnswer("fresh_is_zero()", "True")
 	})
 
 	// Each round restores the last one's fork. The parent does the same work, and is never restored.
@@ -41,23 +41,23 @@ func SharedMemory(t *testing.T, p plane.Plane, held func() int64) {
 		work = fmt.Sprintf(work, round)
 		fork := parent.Restore(from)
 		const both = "digest(), child('digest()')"
-		fork.wantAnswer(work, parent.ask(work))
-		want := parent.ask(both)
+		fork.WantAnswer(work, parent.Ask(work))
+		want := parent.Ask(both)
 		from = fork.Save()
-		fork.wantAnswer(both, want)
+		fork.WantAnswer(both, want)
 		fork.End()
 		restored := parent.Restore(from)
-		restored.wantAnswer(both, want)
+		restored.WantAnswer(both, want)
 		restored.End()
 	}
-	parent.Restore(base).wantAnswer("digest()", before)
+	parent.Restore(base).WantAnswer("digest()", before)
 }
 
 // FreedPagesAreZero frees pages of a memory that is large enough to be tracked sparingly,
 // and reads them again, which no tracker of writes sees.
 func FreedPagesAreZero(t *testing.T, p plane.Plane) {
 	g := Boot(t, p)
-	g.serve(`
+	g.Serve(`
 import mmap, time, zlib
 memory = mmap.mmap(-1, 64 << 20, mmap.MAP_PRIVATE)
 memory.write(b"x" * len(memory))
@@ -67,9 +67,9 @@ def free(at):
     return zlib.crc32(memory)`)
 	g.Save()
 	for i, then := range []string{"0", "open('/proc/meminfo').read()"} {
-		g.ask(fmt.Sprintf("free(%d), %s", 8+8*i, then))
+		g.Ask(fmt.Sprintf("free(%d), %s", 8+8*i, then))
 		restored := g.Restore(g.Save())
-		restored.wantAnswer("zlib.crc32(memory)", g.ask("zlib.crc32(memory)"))
+		restored.WantAnswer("zlib.crc32(memory)", g.Ask("zlib.crc32(memory)"))
 		restored.End()
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -133,6 +134,10 @@ func (s *sentry) prepare(c ipc.Command) (r ipc.Reply, err error) {
 	}
 	// This bounds how many threads of one guest process can ever run at once.
 	gomaxprocs.SetBase(min(runtime.NumCPU(), plane.MaxVCPU))
+	unnamed, err := exposeCPU()
+	if err != nil {
+		return r, fmt.Errorf("expose the processor: %w", err)
+	}
 	// Patching call sites costs a short process more than it saves, and most are short.
 	trap, err := systrap.New(platform.Options{DisableSyscallPatching: true})
 	if err != nil {
@@ -150,7 +155,8 @@ func (s *sentry) prepare(c ipc.Command) (r ipc.Reply, err error) {
 	if r.Filter, err = filterSyscalls(trap, s.gpu, c.Filter); err != nil {
 		return r, fmt.Errorf("filter system calls: %w", err)
 	}
-	r.Runtime, r.CPUFeatures, r.Tracks = version(), cpuFeatures().FlagString(), host != nil
+	r.Runtime, r.Tracks = version(), host != nil
+	r.CPUFeatures = strings.Join(append([]string{cpuFeatures().FlagString()}, unnamed...), " ")
 	return r, prestart(trap)
 }
 
