@@ -33,4 +33,12 @@ func TestWorkWaitsUntilItWouldOutliveACrash(t *testing.T) {
 	if h.machines[1].claim.Load() != "upload" {
 		t.Error("a file was written in a machine that was not claimed")
 	}
+
+	h.startWith("port", h.image, node.Manual)
+	if _, err := h.Connect(t.Context(), "port", 80, nil); err == nil {
+		t.Error("a port that nothing listens on took a connection")
+	}
+	if h.machines[2].claim.Load() != "port" {
+		t.Error("a port was tried in a machine that was not claimed")
+	}
 }

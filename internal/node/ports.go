@@ -110,6 +110,7 @@ func (c *Conn) carry(connected func()) error {
 		if err != nil {
 			return err
 		}
+		m.awaitClaim(c.ctx)
 		err = m.agent.Carry(c.ctx, c.request, c.end, func() {
 			c.request.Started = true
 			connected()
