@@ -167,7 +167,7 @@ func (s *Server) Restart() error {
 	if err != nil {
 		return err
 	}
-	if err := s.Host.Do(cmd.Start); err != nil {
+	if err := s.Host.start(cmd); err != nil {
 		return err
 	}
 	s.cmd = cmd

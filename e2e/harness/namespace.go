@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"runtime"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -14,8 +15,8 @@ import (
 // of it is left on the host. Closing it ends the thread. Nil is the process's own.
 type Namespace chan func()
 
-// NewNamespace returns an empty one.
-func NewNamespace() (Namespace, error) {
+// onThread returns the process's own namespace, served by a thread that nothing else uses.
+func onThread() Namespace {
 	ns := make(Namespace)
 	go func() {
 		runtime.LockOSThread() // for good
@@ -23,6 +24,12 @@ func NewNamespace() (Namespace, error) {
 			job()
 		}
 	}()
+	return ns
+}
+
+// NewNamespace returns an empty one.
+func NewNamespace() (Namespace, error) {
+	ns := onThread()
 	if err := ns.Do(func() error { return unix.Unshare(unix.CLONE_NEWNET) }); err != nil {
 		close(ns)
 		return nil, err
@@ -38,6 +45,17 @@ func (ns Namespace) Do(job func() error) error {
 	done := make(chan error)
 	ns <- func() { done <- job() }
 	return <-done
+}
+
+var lasting = sync.OnceValue(onThread)
+
+// start starts a process from a thread that ends only with the namespace, since Pdeathsig
+// is sent then. Any other thread may become a namespace's, and end with that.
+func (ns Namespace) start(cmd *exec.Cmd) error {
+	if ns == nil {
+		ns = lasting()
+	}
+	return ns.Do(cmd.Start)
 }
 
 // Path returns the namespace's file.
