@@ -246,6 +246,7 @@ os.killpg(0, signal.SIGKILL)`)
 	equal(t, "cause", b.finish(bomb).Cause, api.UserTimeout)
 	b.await("! pgrep -x bash")
 	b.forkSnapshot(snap).expect("echo whole", "whole")
+	b.forkSnapshot(b.snapshot()).sh("test -e /tmp/fill.py")
 }
 
 func TestFullDisk(t *testing.T) {
