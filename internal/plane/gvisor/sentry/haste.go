@@ -30,6 +30,9 @@ func hasten() {
 	if runtime.NumCPU() > 1 { // or nothing would stop the spinning
 		haste.Store(hasteSwitches)
 	}
+	for i := range stopped {
+		stopped[i].Store(false)
+	}
 }
 
 // calmTicks is systrap's own spinTicks.
@@ -84,18 +87,31 @@ func (t *hastyThread) Switch(ctx context.Context, mm platform.MemoryManager, reg
 }
 
 func spin() {
-	spinInKernel(&fastPath)
-	spinInGuest(&fastPath)
+	for i := range fastPath.sides {
+		fastPath.sides[i].spins.Store(true)
+	}
 	atomic.StoreUint64(&spinTicks, patience*calmTicks)
 }
 
+// stopped says which sides sleep has kept from spinning in this haste.
+var stopped [len(fastPath.sides)]atomic.Bool
+
 func sleep() {
-	for kernelSpins(&fastPath) {
-		failInKernel(&fastPath)
+	for i := range fastPath.sides {
+		if fastPath.sides[i].spins.Swap(false) {
+			stopped[i].Store(true)
+		}
 	}
-	for guestSpins(&fastPath) {
-		failInGuest(&fastPath)
+}
+
+// handBack leaves the spinning to systrap, which would never start again what it believes to be going on.
+func handBack() {
+	for i := range fastPath.sides {
+		if stopped[i].Swap(false) {
+			fastPath.sides[i].spins.Store(true)
+		}
 	}
+	atomic.StoreUint64(&spinTicks, calmTicks)
 }
 
 // spend counts a switch. Slow ones soon end the haste: the guest is computing.
@@ -105,6 +121,6 @@ func spend(took time.Duration) {
 		cost = hasteSwitches / 5
 	}
 	if haste.Add(-cost) <= 0 {
-		atomic.StoreUint64(&spinTicks, calmTicks)
+		handBack()
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 	_ "unsafe" // for go:linkname
 
+	"gvisor.dev/gvisor/pkg/hostarch"
 	"gvisor.dev/gvisor/pkg/sentry/socket"
 )
 
@@ -18,30 +19,18 @@ var fingerprint atomic.Uint64
 //go:linkname socketProviders gvisor.dev/gvisor/pkg/sentry/socket.families
 var socketProviders map[int][]socket.Provider
 
-// fastPath stands for the struct in which systrap decides whether to spin.
+// fastPath is the start of the struct in which systrap decides whether to spin.
+// TestFastPathHasItsLayout holds it to that.
 //
 //go:linkname fastPath gvisor.dev/gvisor/pkg/sentry/platform/systrap.fastpath
-var fastPath byte
-
-//go:linkname spinInKernel gvisor.dev/gvisor/pkg/sentry/platform/systrap.(*fastPathState).enableSentryFP
-func spinInKernel(*byte)
-
-//go:linkname spinInGuest gvisor.dev/gvisor/pkg/sentry/platform/systrap.(*fastPathState).enableStubFP
-func spinInGuest(*byte)
-
-//go:linkname kernelSpins gvisor.dev/gvisor/pkg/sentry/platform/systrap.(*fastPathState).sentryFastPath
-func kernelSpins(*byte) bool
-
-//go:linkname guestSpins gvisor.dev/gvisor/pkg/sentry/platform/systrap.(*fastPathState).stubFastPath
-func guestSpins(*byte) bool
-
-// These two count a failure of the spinning, which ends at the second.
-//
-//go:linkname failInKernel gvisor.dev/gvisor/pkg/sentry/platform/systrap.(*fastPathState).disableSentryFP
-func failInKernel(*byte) bool
-
-//go:linkname failInGuest gvisor.dev/gvisor/pkg/sentry/platform/systrap.(*fastPathState).disableStubFP
-func failInGuest(*byte) bool
+var fastPath struct {
+	_     [2][80]uint64
+	_     [6]int
+	sides [2]struct { // the guest, then its kernel
+		_     [hostarch.CacheLineSize]byte
+		spins atomic.Bool
+	}
+}
 
 // spinTicks is half of how long the kernel spins before it sleeps.
 //
