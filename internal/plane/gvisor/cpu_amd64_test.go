@@ -5,7 +5,6 @@ import (
 	"strconv"
 	"testing"
 
-	"golang.org/x/sys/cpu"
 	"gvisor.dev/gvisor/pkg/cpuid"
 
 	"github.com/numinous-sandbox/numinous/internal/plane/gvisor"
@@ -20,7 +19,7 @@ var processor string
 func TestGuestAsksTheProcessorItself(t *testing.T) {
 	g := planetest.Boot(t, gvisortest.Open(t, gvisor.Config{}))
 	g.Serve(processor)
-	if cpu.X86.HasAMXTile {
+	if new(cpuid.Native).Query(cpuid.In{Eax: 0xd}).Eax>>10 != 0 { // a host with AMX or APX
 		g.WantAnswer("features() >> 32+24 & 1", "0")
 		return
 	}

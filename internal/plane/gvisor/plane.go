@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"sync"
 
+	"github.com/klauspost/cpuid/v2"
 	"golang.org/x/sys/unix"
 
 	"github.com/numinous-sandbox/numinous/internal/cgroup"
@@ -58,6 +59,7 @@ func Open(d *driver.Driver, c Config) (_ *Plane, err error) {
 		return nil, err
 	}
 	p.ready = first.Ready
+	p.ready.CPUFeatures = allFeatures(p.ready.CPUFeatures, &cpuid.CPU)
 	p.parked = startParking(c.Parked, first, p.spawn)
 	return p, nil
 }

@@ -1,9 +1,6 @@
 package sentry
 
 import (
-	"fmt"
-
-	"golang.org/x/sys/cpu"
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/abi/linux"
 	"gvisor.dev/gvisor/pkg/cpuid"
@@ -13,21 +10,10 @@ import (
 // exposeCPU lets the processor answer the guest's CPUID, as it does on hosts that cannot
 // trap that. Glibc asks dozens at every start. Worse, the host turns the trap on and off
 // at each switch between guest and kernel, which in a virtual machine triples its cost.
-//
-// It returns the features that a guest can then see, and gVisor has no name for.
-func exposeCPU() (unnamed []string, err error) {
-	if cpu.X86.HasAMXTile { // which gVisor cannot run, and hides
-		return nil, nil
-	}
-	if native := new(cpuid.Native); native.Query(cpuid.In{}).Eax >= 7 {
-		newest := native.Query(cpuid.In{Eax: 7, Ecx: 1})
-		for word, bits := range []uint32{newest.Eax, newest.Ebx, newest.Ecx, newest.Edx} {
-			for bit := range 32 {
-				if bits>>bit&1 == 1 {
-					unnamed = append(unnamed, fmt.Sprintf("7.1.%d", 32*word+bit))
-				}
-			}
-		}
+func exposeCPU() error {
+	const saveArea, firstUnknown = 0xd, 10
+	if new(cpuid.Native).Query(cpuid.In{Eax: saveArea}).Eax>>firstUnknown != 0 {
+		return nil // the trap hides registers that gVisor cannot save, such as those of AMX and APX
 	}
 	trapping := seccomp.MakeSyscallRules(map[uintptr]seccomp.SyscallRule{
 		unix.SYS_ARCH_PRCTL: seccomp.PerArg{seccomp.EqualTo(linux.ARCH_SET_CPUID)},
@@ -38,7 +24,7 @@ func exposeCPU() (unnamed []string, err error) {
 	}
 	filter, _, err := program.Build()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return unnamed, seccomp.SetFilter(filter)
+	return seccomp.SetFilter(filter)
 }

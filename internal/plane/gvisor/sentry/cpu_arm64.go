@@ -1,4 +1,4 @@
 package sentry
 
 // exposeCPU has nothing to do: systrap traps no question about this processor.
-func exposeCPU() (unnamed []string, err error) { return nil, nil }
+func exposeCPU() error { return nil }

@@ -13,7 +13,6 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -134,8 +133,7 @@ func (s *sentry) prepare(c ipc.Command) (r ipc.Reply, err error) {
 	}
 	// This bounds how many threads of one guest process can ever run at once.
 	gomaxprocs.SetBase(min(runtime.NumCPU(), plane.MaxVCPU))
-	unnamed, err := exposeCPU()
-	if err != nil {
+	if err := exposeCPU(); err != nil {
 		return r, fmt.Errorf("expose the processor: %w", err)
 	}
 	// Patching call sites costs a short process more than it saves, and most are short.
@@ -155,8 +153,7 @@ func (s *sentry) prepare(c ipc.Command) (r ipc.Reply, err error) {
 	if r.Filter, err = filterSyscalls(trap, s.gpu, c.Filter); err != nil {
 		return r, fmt.Errorf("filter system calls: %w", err)
 	}
-	r.Runtime, r.Tracks = version(), host != nil
-	r.CPUFeatures = strings.Join(append([]string{cpuFeatures().FlagString()}, unnamed...), " ")
+	r.Runtime, r.CPUFeatures, r.Tracks = version(), cpuFeatures().FlagString(), host != nil
 	return r, prestart(trap)
 }
 
