@@ -127,7 +127,8 @@ func (c *crash) note(write func()) {
 // operate times an operation, and sets off the kill if it is the chosen one.
 func (c *crash) operate(kind string, do func() error) error {
 	c.note(func() {
-		if took := c.took[kind]; kind == c.target && len(took) == c.skip && len(c.aimed) == 0 {
+		// Two loops destroy, so the count can pass skip with none starting at it.
+		if took := c.took[kind]; kind == c.target && c.skip >= 0 && len(took) >= c.skip && len(c.aimed) == 0 {
 			c.aimed <- time.Duration(c.into * float64(slices.Min(took)))
 		}
 	})
@@ -259,6 +260,7 @@ func (c *crash) loadUntilKilled() {
 	case delay := <-c.aimed:
 		time.Sleep(delay)
 	case <-ctx.Done():
+		defer c.t.Fatal("the load never came to the chosen operation")
 	}
 	close(c.killed)
 	err := c.s.Kill()
