@@ -143,6 +143,13 @@ func testDockerTemplates(t *testing.T, s *harness.Server) {
 	b := create(t, s, api.CreateSandbox{TemplateID: "pulled", VCPU: 1, Network: api.Network{Egress: api.EgressDeny}})
 	equal(t, "run mode", b.RunMode, api.RunModeDocker)
 	b.expect("docker run --rm shell echo offline", "offline")
+
+	// The daemons came with the checkpoint. What they start is no tool call, even the first time.
+	for _, snap := range must(b.c.Snapshots(t.Context(), b.ID, api.LimitQuery{}))(t) {
+		if snap.Kind == "pre_exec" {
+			t.Errorf("a checkpoint was taken for %q", snap.Command)
+		}
+	}
 }
 
 func testDockerRefusals(t *testing.T, s *harness.Server) {

@@ -37,9 +37,9 @@ type keeper struct {
 	spare    context.CancelFunc // gives up a capture that nobody needs
 
 	claimed, armed bool
-	claimFailed    bool   // so each round tries again, though none is called for that
-	held           bool   // a start waits
-	heldTool       string // its command, if it is a tool call
+	claimFailed    bool                // so each round tries again, though none is called for that
+	held           *plane.ProcessEvent // a start that waits
+	heldTool       string              // its command, if it is a tool call
 	// A parent waits, having reaped a tool call. A round that takes no checkpoint must let it go.
 	reaped, letGo bool
 
@@ -77,7 +77,7 @@ func (k *keeper) attach(m *machine, from *history.Manifest, continues bool) {
 	} else {
 		k.schedule, k.tracker, k.uploaded = policy.New(k.policy, now), steps.New(k.start(from)), false
 	}
-	k.m, k.claimed, k.armed, k.held, k.heldTool = m, k.s.transient, false, false, ""
+	k.m, k.claimed, k.armed, k.held, k.heldTool = m, k.s.transient, false, nil, ""
 	k.reaped, k.letGo, k.claimFailed = false, false, false
 	k.vitals.begin(now, k.s.traffic.Totals())
 	if from.Memory == nil {
@@ -188,7 +188,7 @@ func (k *keeper) take(m *machine, events []plane.ProcessEvent) {
 		var ended *steps.Call
 		switch e.Kind {
 		case plane.Held:
-			k.armed, k.held, k.heldTool = false, true, k.tracker.Held(e)
+			k.armed, k.held, k.heldTool = false, &e, k.tracker.Held(e)
 			k.schedule.Held(e.At, k.heldTool != "")
 			continue
 		case plane.Reaped:

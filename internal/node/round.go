@@ -27,7 +27,7 @@ func (k *keeper) plan() {
 	if !k.armed {
 		sooner(k.schedule.NextHold())
 	}
-	if k.held || k.reaped || !k.claimed {
+	if k.held != nil || k.reaped || !k.claimed {
 		sooner(now)
 	}
 	if k.timer == nil {
@@ -172,9 +172,9 @@ func (k *keeper) arm(m *machine) {
 	from := k.schedule.NextHold()
 	hold := !from.IsZero() && !now.Before(from)
 	// A tool call that was held during this round gets the next.
-	change := k.held && (k.heldTool == "" || !k.schedule.BeforeTool(now)) || !k.held && (k.letGo || hold && !k.armed)
+	change := k.held != nil && (k.heldTool == "" || !k.schedule.BeforeTool(now)) || k.held == nil && (k.letGo || hold && !k.armed)
 	if change {
-		k.armed, k.held, k.heldTool, k.letGo = hold, false, "", false
+		k.armed, k.held, k.heldTool, k.letGo = hold, nil, "", false
 	}
 	k.mu.Unlock()
 	if change {

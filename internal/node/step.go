@@ -138,6 +138,11 @@ func (k *keeper) identify(m *machine) {
 		argv := strings.Split(strings.TrimSuffix(clip(string(b)), "\x00"), "\x00")
 		k.locked(func() { k.tracker.Identify(pid, argv) })
 	}
+	k.locked(func() {
+		if k.heldTool != "" { // as it seemed while its parent was unknown
+			k.heldTool = k.tracker.Held(*k.held)
+		}
+	})
 }
 
 // collect has the first finished commands wait for their checkpoints, behind the
