@@ -16,6 +16,7 @@ connections = {
 
 
 def first_token(connection: http.client.HTTPConnection, body: bytes) -> float:
+    time.sleep(0.02)  # or the recording of a proxied call would slow the direct one after it
     began = time.perf_counter()
     connection.request("POST", "/v1/messages", body, {"X-Api-Key": key})
     response = connection.getresponse()
