@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/numinous-sandbox/numinous/internal/guest/quiet"
 	"github.com/numinous-sandbox/numinous/internal/guest/wire"
 )
 
@@ -100,8 +101,8 @@ func acceptTCP(listener syscall.RawConn) (s *socket, err error) {
 		return nil, err
 	}
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1) // only speed depends on it
-	s = &socket{File: os.NewFile(uintptr(fd), "socket")}
-	s.raw, err = s.SyscallConn()
+	s = new(socket)
+	s.File, err = quiet.NewFile(uintptr(fd), "socket")
 	return s, err
 }
 

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"errors"
-	"os"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -10,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/numinous-sandbox/numinous/internal/duplex"
+	"github.com/numinous-sandbox/numinous/internal/guest/quiet"
 	"github.com/numinous-sandbox/numinous/internal/guest/tunnel"
 	"github.com/numinous-sandbox/numinous/internal/guest/wire"
 )
@@ -89,8 +89,7 @@ func dialLoopback(port int) (*socket, error) {
 
 // socket is a TCP connection. Package net would add to the memory of every sandbox.
 type socket struct {
-	*os.File
-	raw   syscall.RawConn
+	*quiet.File
 	ended atomic.Bool
 }
 
@@ -100,8 +99,8 @@ func dial(family int, to unix.Sockaddr) (*socket, error) {
 		return nil, err
 	}
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1) // only speed depends on it
-	s := &socket{File: os.NewFile(uintptr(fd), "socket")}
-	if s.raw, err = s.SyscallConn(); err == nil {
+	s := new(socket)
+	if s.File, err = quiet.NewFile(uintptr(fd), "socket"); err == nil {
 		err = s.connect(to)
 	}
 	if err != nil {
@@ -116,7 +115,7 @@ func (s *socket) connect(to unix.Sockaddr) (outcome error) {
 		return err
 	}
 	// Each call after the first reports how the first has fared.
-	err := s.raw.Write(func(fd uintptr) bool {
+	err := s.SyscallConn().Write(func(fd uintptr) bool {
 		outcome = unix.Connect(int(fd), to)
 		return !errors.Is(outcome, syscall.EINPROGRESS) && !errors.Is(outcome, syscall.EALREADY)
 	})
@@ -130,14 +129,14 @@ func (s *socket) connect(to unix.Sockaddr) (outcome error) {
 
 func (s *socket) CloseWrite() (err error) {
 	s.ended.Store(true)
-	closed := s.raw.Control(func(fd uintptr) { err = unix.Shutdown(int(fd), unix.SHUT_WR) })
+	closed := s.SyscallConn().Control(func(fd uintptr) { err = unix.Shutdown(int(fd), unix.SHUT_WR) })
 	return errors.Join(closed, err)
 }
 
 func (s *socket) Abort() {
 	if !s.ended.Load() { // a reset would discard the end of a whole stream
 		// These fail only if s is closed.
-		_ = s.raw.Control(func(fd uintptr) {
+		_ = s.SyscallConn().Control(func(fd uintptr) {
 			_ = unix.SetsockoptLinger(int(fd), unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
 		})
 	}

@@ -2,12 +2,13 @@
 //
 // An ordinary system call wakes the runtime's monitor thread, which then polls every
 // 20 µs until the program is idle. In a guest that takes a core from the command. So
-// a short command is served with raw calls alone: they are short, and cannot block.
+// a short command or a model call is served with raw calls alone, which cannot block.
 package quiet
 
 import (
 	"io"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"time"
 	"unsafe"
@@ -15,33 +16,36 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxQuiet is the largest transfer that is made raw. A loop over larger ones
-// must wake the monitor, which is what lets other goroutines run meanwhile.
-const maxQuiet = 4 << 10
+// maxBurst is how much a File may move without a wait. A loop that moves more must
+// wake the monitor, which is what lets other goroutines run meanwhile.
+const maxBurst = 512 << 10
 
-// File is a non-blocking descriptor whose small transfers are raw calls.
+// File is a non-blocking descriptor whose transfers are raw calls.
 type File struct {
-	file *os.File
-	raw  syscall.RawConn
+	file  *os.File
+	raw   syscall.RawConn
+	burst atomic.Int64
 }
 
 // NewFile takes over fd.
 func NewFile(fd uintptr, name string) (*File, error) {
 	file := os.NewFile(fd, name)
 	raw, err := file.SyscallConn()
-	return &File{file, raw}, err
+	return &File{file: file, raw: raw}, err
 }
 
 func (f *File) Read(b []byte) (n int, err error) {
-	if len(b) == 0 || len(b) > maxQuiet {
+	if len(b) == 0 {
 		return f.file.Read(b)
 	}
 	var errno syscall.Errno
 	err = f.raw.Read(func(fd uintptr) bool {
-		n, errno = transfer(unix.SYS_READ, fd, b)
+		if n, errno = transfer(unix.SYS_READ, fd, b); errno == unix.EAGAIN {
+			f.burst.Store(0)
+		}
 		return errno != unix.EAGAIN
 	})
-	switch {
+	switch f.count(n); {
 	case err != nil:
 		return 0, err
 	case errno != 0:
@@ -53,15 +57,22 @@ func (f *File) Read(b []byte) (n int, err error) {
 }
 
 func (f *File) Write(b []byte) (n int, err error) {
-	if len(b) > 0 && len(b) <= maxQuiet {
+	if len(b) > 0 {
 		// Whatever this does not write meets its error, or waits, below.
 		_ = f.raw.Control(func(fd uintptr) { n, _ = transfer(unix.SYS_WRITE, fd, b) })
-		if n == len(b) {
+		if f.count(n); n == len(b) {
 			return n, nil
 		}
 	}
 	rest, err := f.file.Write(b[n:])
 	return n + rest, err
+}
+
+func (f *File) count(moved int) {
+	if f.burst.Add(int64(moved)) > maxBurst {
+		f.burst.Store(0)
+		_, _, _ = unix.Syscall(unix.SYS_GETPID, 0, 0, 0) // any ordinary call wakes it
+	}
 }
 
 func (f *File) Close() error { return f.file.Close() }
@@ -71,6 +82,9 @@ func (f *File) SyscallConn() syscall.RawConn { return f.raw }
 
 // SetReadDeadline is that of os.File.
 func (f *File) SetReadDeadline(t time.Time) error { return f.file.SetReadDeadline(t) }
+
+// SetWriteDeadline is that of os.File.
+func (f *File) SetWriteDeadline(t time.Time) error { return f.file.SetWriteDeadline(t) }
 
 // Read is a raw read(2), of a descriptor that never blocks.
 func Read(fd int, b []byte) (int, syscall.Errno) { return transfer(unix.SYS_READ, uintptr(fd), b) }
