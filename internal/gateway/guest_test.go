@@ -38,10 +38,11 @@ func check(tb testing.TB, err error) {
 // world is a gateway whose dialer reaches only the servers of the test.
 type world struct {
 	*Gateway
-	mu      sync.Mutex
-	servers map[string]string // from the address dialled to a loopback one
-	dialled []string
-	offered func(o wire.Offer, lane int) // stands for the guests' kernel
+	mu          sync.Mutex
+	servers     map[string]string // from the address dialled to a loopback one
+	dialled     []string
+	offered     func(o wire.Offer, lane int) // stands for the guests' kernel
+	interceptor Interceptor
 }
 
 func newWorld(tb testing.TB, listed ...string) *world {
@@ -144,7 +145,7 @@ func (w *world) boot(tb testing.TB, policy Policy) *guest {
 	var serving sync.WaitGroup
 	serving.Go(func() { nic.Serve(fd, w.offered) })
 
-	g := &guest{w.Attach(host, "org", policy, new(Record), nil), tb, s, host}
+	g := &guest{w.Attach(host, "org", policy, new(Record), w.interceptor), tb, s, host}
 	tb.Cleanup(func() {
 		g.Close()
 		check(tb, unix.Shutdown(fd, unix.SHUT_RDWR))

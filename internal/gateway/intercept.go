@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"net/netip"
 	"time"
@@ -71,9 +72,27 @@ func (a *Attachment) serveUplink(r *tcp.ForwarderRequest) {
 		return
 	}
 	defer context.AfterFunc(a.ctx, guest.endpoint.Abort)()
-	a.interceptor.Serve(a.ctx, guest, a.admit)
+	requests, stop := a.readUplink(guest)
+	a.interceptor.Serve(a.ctx, struct {
+		io.Reader
+		io.Writer
+	}{requests, guest}, a.admit)
+	stop()
 	_ = guest.CloseWrite()
 	guest.finish(uplinkLinger)
+}
+
+// readUplink returns what the agent sends, which moves to a lane as any upload does.
+func (a *Attachment) readUplink(guest *guestConn) (_ io.Reader, stop func()) {
+	r, w := io.Pipe()
+	ctx, cancel := context.WithCancel(a.ctx)
+	// Nothing is inspected here. The interceptor's reads copy the bytes out of the lane.
+	up := pipe{to: w, from: guest, upload: true, check: func([]byte) error { return nil }, skips: func() int { return math.MaxInt }}
+	a.tasks.Go(func() { w.CloseWithError(up.run(ctx, a, guest)) })
+	return r, func() {
+		cancel()
+		r.Close()
+	}
 }
 
 func (a *Attachment) admit(name string, port uint16) *Admitted {

@@ -26,10 +26,9 @@ type lane struct {
 
 // openLane moves a stream to a lane, and returns nil if the guest declines or the host
 // has nothing to spare. It takes over one of the attachment's slots, and keeps that until
-// the passage and the guest have both let go: the guest may leave bytes unread for ever.
-func (p *passage) openLane(guest *guestConn, upload bool, moved int64) (_ *lane, release func()) {
-	a := p.attachment
-	l := &lane{ctx: p.ctx, bell: make(chan struct{}, 1), closed: make(chan struct{})}
+// the caller and the guest have both let go: the guest may leave bytes unread for ever.
+func (a *Attachment) openLane(ctx context.Context, guest *guestConn, upload bool, moved int64) (_ *lane, release func()) {
+	l := &lane{ctx: ctx, bell: make(chan struct{}, 1), closed: make(chan struct{})}
 	offer, open := offerFor(guest)
 	offer.Upload, offer.Moved = upload, moved
 	if !open || l.send(offer, a.link.file) != nil {
@@ -51,7 +50,7 @@ func (p *passage) openLane(guest *guestConn, upload bool, moved int64) (_ *lane,
 	select {
 	case <-accepted:
 	case <-l.closed:
-	case <-p.ctx.Done():
+	case <-ctx.Done():
 	}
 	select {
 	case <-accepted: // even if it is closed too, since it may hold an upload's end

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -61,6 +62,48 @@ func TestADeclinedStreamStaysInPackets(t *testing.T) {
 	g.awaitLanes(0)
 }
 
+// fillLane accepts an upload's lane, with what follows laneAfter already in it.
+func fillLane(t *testing.T, lane int, rest []byte) {
+	t.Helper()
+	t.Cleanup(func() { unix.Close(lane) })
+	_, memory, err := ipc.TryRead(lane, make([]byte, 1))
+	check(t, err)
+	defer unix.Close(memory)
+	ring, err := wire.MapRing(memory, true, func() error { return wire.Bell(lane) })
+	check(t, err)
+	defer ring.Unmap()
+	_, err = ring.Fill(bytes.NewReader(rest), len(rest))
+	check(t, err)
+	check(t, wire.Accept(lane, laneAfter))
+}
+
+// repeater is an Interceptor that sends back the four bytes after laneAfter.
+type repeater struct{ Interceptor }
+
+func (repeater) Serve(_ context.Context, uplink io.ReadWriter, _ Admit) {
+	_, _ = io.CopyN(io.Discard, uplink, laneAfter)
+	_, _ = io.CopyN(uplink, uplink, 4)
+}
+
+func TestAnUplinkMovesToALane(t *testing.T) {
+	w, lanes := newWorld(t), make(chan int, 1)
+	w.offered, w.interceptor = func(_ wire.Offer, lane int) { lanes <- lane }, repeater{}
+	g := w.boot(t, Allow)
+	c := g.dialTCP(UplinkAddr.String())
+	_, err := c.Write(make([]byte, laneAfter))
+	check(t, err)
+	select {
+	case lane := <-lanes:
+		fillLane(t, lane, []byte("lane, and more that is never read"))
+	case <-time.After(patience):
+		t.Fatal("no lane was offered")
+	}
+	got, err := io.ReadAll(c)
+	if check(t, err); string(got) != "lane" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestAHostBehindALongBodyIsCheckedInALane(t *testing.T) {
 	w, heard, lanes := newWorld(t), make(chan int64, 1), make(chan int, 1)
 	w.offered = func(_ wire.Offer, lane int) { lanes <- lane }
@@ -77,18 +120,7 @@ func TestAHostBehindALongBodyIsCheckedInALane(t *testing.T) {
 	_, err := c.Write(allowed[:laneAfter])
 	check(t, err)
 
-	lane := <-lanes
-	defer unix.Close(lane)
-	_, memory, err := ipc.TryRead(lane, make([]byte, 1))
-	check(t, err)
-	defer unix.Close(memory)
-	ring, err := wire.MapRing(memory, true, func() error { return wire.Bell(lane) })
-	check(t, err)
-	defer ring.Unmap()
-	rest := bytes.NewReader(slices.Concat(allowed[laneAfter:], requestFor("evil.test")))
-	_, err = ring.Fill(rest, rest.Len())
-	check(t, err)
-	check(t, wire.Accept(lane, laneAfter))
+	fillLane(t, <-lanes, slices.Concat(allowed[laneAfter:], requestFor("evil.test")))
 
 	_, err = c.Read(make([]byte, 1))
 	wantError(t, err, "reset")

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"context"
 	"errors"
 	"io"
 	"math"
@@ -16,20 +17,21 @@ type pipe struct {
 	to     io.Writer
 	from   io.Reader
 	check  func([]byte) error // passes what is about to be written
+	skips  func() int         // how many of an upload's next bytes check will not look at
 	upload bool
 	moved  int64 // in packets
 }
 
 // run copies until the end of the stream, which is no error.
-func (p *pipe) run(flow *passage, guest *guestConn) error {
+func (p *pipe) run(ctx context.Context, a *Attachment, guest *guestConn) error {
 	small := buffers.Get().(*packetBuffer)
 	defer buffers.Put(small)
 	err := p.copy(small[:], laneAfter)
-	for err == nil && !flow.attachment.lanes.take() {
+	for err == nil && !a.lanes.take() {
 		err = p.copy(small[:], p.moved+laneAfter)
 	}
 	if err == nil {
-		err = p.finish(flow, guest, small[:])
+		err = p.finish(ctx, a, guest, small[:])
 	}
 	if errors.Is(err, io.EOF) {
 		return nil
@@ -38,8 +40,8 @@ func (p *pipe) run(flow *passage, guest *guestConn) error {
 }
 
 // finish copies the rest, through a lane if the guest takes one. The caller has taken its slot.
-func (p *pipe) finish(flow *passage, guest *guestConn, buf []byte) error {
-	l, release := flow.openLane(guest, p.upload, p.moved)
+func (p *pipe) finish(ctx context.Context, a *Attachment, guest *guestConn, buf []byte) error {
+	l, release := a.openLane(ctx, guest, p.upload, p.moved)
 	if l == nil {
 		return p.copy(buf, math.MaxInt64)
 	}
@@ -54,7 +56,7 @@ func (p *pipe) finish(flow *passage, guest *guestConn, buf []byte) error {
 		return err
 	}
 	err := l.drain(func(b []byte) (int, error) {
-		if skipped := flow.scanner.Skips(); skipped > 0 {
+		if skipped := p.skips(); skipped > 0 {
 			b = b[:min(len(b), skipped)]
 		} else { // what is inspected must be what is sent
 			b = buf[:copy(buf, b)]

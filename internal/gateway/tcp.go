@@ -103,7 +103,7 @@ func (g *guestConn) finish(patience time.Duration) {
 func relay(guest *guestConn, upstream *net.TCPConn, p *passage) {
 	ctx, remote := p.ctx, rawsock.Stream(upstream)
 	down := pipe{to: guest, from: remote, check: p.inbound}
-	up := pipe{to: remote, from: guest, check: p.outbound, upload: true}
+	up := pipe{to: remote, from: guest, check: p.outbound, skips: p.scanner.Skips, upload: true}
 	defer guest.Close()
 	reset := sync.OnceFunc(func() {
 		guest.endpoint.Abort()
@@ -120,14 +120,14 @@ func relay(guest *guestConn, upstream *net.TCPConn, p *passage) {
 	download.Go(func() {
 		defer p.end()
 		// The kernel reports a reset once. If the upload was told, we see EOF.
-		if down.run(p, guest) != nil || !isConnected(upstream) && !uploaded.Load() {
+		if down.run(ctx, p.attachment, guest) != nil || !isConnected(upstream) && !uploaded.Load() {
 			reset()
 			return
 		}
 		downloaded.Store(true)
 		_ = guest.CloseWrite()
 	})
-	if up.run(p, guest) != nil || p.outboundEnd() != nil {
+	if up.run(ctx, p.attachment, guest) != nil || p.outboundEnd() != nil {
 		reset()
 	} else {
 		uploaded.Store(true)
