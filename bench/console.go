@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
+	"strings"
 
 	"github.com/numinous-sandbox/numinous/api"
 	"github.com/numinous-sandbox/numinous/e2e/browser"
@@ -17,14 +19,24 @@ const (
 	scrubsToLoad = 10
 )
 
-var consoleRows = []row{
+// otherPages are the rest of the console's menu.
+var otherPages = strings.Fields("runs batches gpus templates roms volumes usage limits reservations keys webhooks shares")
+
+func pageRows() (rows []row) {
+	for _, page := range otherPages {
+		rows = append(rows, row{title: "Load /" + page, ours: page, stock: page, target: atMost(1000, ms)})
+	}
+	return rows
+}
+
+var consoleRows = slices.Concat([]row{
 	{title: "Load the fleet", ours: "fleet", stock: "fleet", target: atMost(1000, ms)},
 	{title: "The same, until its charts are drawn", ours: "charts", stock: "charts", target: atMost(1000, ms)},
 	{title: "Load the trials", ours: "trials", stock: "trials", target: atMost(1000, ms)},
 	{title: "Load a machine, with a step's output", ours: "machine", stock: "machine", target: atMost(1000, ms)},
 	{title: "Scrub to any step's output", ours: "output", stock: "output", target: atMost(100, ms)},
 	{title: "Scrub to any step's file diff", ours: "changes", stock: "changes", target: atMost(100, ms)},
-}
+}, pageRows(), buttonRows())
 
 // measureConsole times a real browser on a small server, and again once that has
 // 10,000 sandboxes and a long history.
@@ -78,7 +90,7 @@ const shownAt = `new Promise((done) => {
 	check();
 })`
 
-// timeConsole runs a history of some steps, and reads it.
+// timeConsole runs a history of some steps, reads it, and acts on it.
 func timeConsole(ctx context.Context, ours *numinous, tab *browser.Tab, steps, n int) (results, error) {
 	if err := tab.Open("about:blank"); err != nil { // or it would poll meanwhile
 		return nil, err
@@ -91,13 +103,19 @@ func timeConsole(ctx context.Context, ours *numinous, tab *browser.Tab, steps, n
 		return nil, err
 	}
 	got, machine := results{}, ours.server.URL+"/sandboxes/"+sb.ID
-	for range max(n/scrubsToLoad, 1) {
-		for _, page := range []struct{ series, url, ready string }{
-			{"fleet", ours.server.URL, browser.Find("a.name", sb.ID[:12])},
-			{"charts", "", `document.querySelectorAll(".chart canvas").length === 2`},
-			{"trials", ours.server.URL + "/trials", browser.Find("a.name, .empty", "")},
-			{"machine", machine, browser.Find(".output", fmt.Sprintf("(%d)", steps))},
-		} {
+	type load struct{ series, url, ready string }
+	pages := []load{
+		{"fleet", ours.server.URL, browser.Find("a.name", sb.ID[:12])},
+		{"charts", "", `document.querySelectorAll(".chart canvas").length === 2`},
+		{"trials", ours.server.URL + "/trials", browser.Find("a.name, .empty", "")},
+		{"machine", machine, browser.Find(".output", fmt.Sprintf("(%d)", steps))},
+	}
+	for _, page := range otherPages {
+		pages = append(pages, load{page, ours.server.URL + "/" + page, browser.Find("h1", "") + ` && !document.querySelector(".skeleton")`})
+	}
+	loads := max(n/scrubsToLoad, 1)
+	for range loads {
+		for _, page := range pages {
 			if page.url != "" { // or else it is a later moment of the same load
 				if err := tab.Open(page.url); err != nil {
 					return nil, err
@@ -110,7 +128,10 @@ func timeConsole(ctx context.Context, ours *numinous, tab *browser.Tab, steps, n
 			got.add(page.series, took)
 		}
 	}
-	return got, errors.Join(timeScrubs(tab, machine, "output", ".output", steps, n, got), timeScrubs(tab, machine, "changes", ".diff .added", steps, n, got))
+	return got, errors.Join(
+		timeScrubs(tab, machine, "output", ".output", steps, n, got), timeScrubs(tab, machine, "changes", ".diff .added", steps, n, got),
+		timeButtons(tab, machine, steps, loads, got),
+	)
 }
 
 // timeScrubs moves the slider to steps that it has not seen, and waits for each to show in a pane.
