@@ -23,6 +23,7 @@ SCHEMATHESIS := .cache/schemathesis
 VM_ROOTS := .cache/vm/root-amd64.tar .cache/vm/root-arm64.tar
 LINTER := .cache/bin/golangci-lint
 ACTIONLINT := .cache/bin/actionlint
+DEADCODE := .cache/bin/deadcode
 GOTESTSUM := .cache/bin/gotestsum
 PYTHON_TOOLS := .cache/python-tools
 STOCK := .cache/stock-$(shell awk '$$1 == "gvisor.dev/gvisor" { print $$2 }' go.mod)/runsc
@@ -98,11 +99,12 @@ gpu-check:
 	if [ ! -e .cache/bin/gpucheck ] || GOPROXY=off go list -deps ./cmd/... ./e2e/gpucheck/... &>/dev/null; then $(MAKE) gpu-kit; fi
 	$(AS_ROOT) .cache/bin/gpucheck
 
-lint: $(LINTER) $(ACTIONLINT) $(PYTHON_TOOLS) $(SDK) $(HARNESSES)
+lint: $(LINTER) $(ACTIONLINT) $(DEADCODE) $(PYTHON_TOOLS) $(SDK) $(HARNESSES)
 	scripts/need.sh shellcheck shellcheck
 	shellcheck --severity warning scripts/*.sh deploy/*.sh deploy/*/*.sh e2e/testdata/kubernetes/*.sh deploy/deb/p* e2e/install/testdata/*.sh
 	$(ACTIONLINT) .github/workflows/*.yml
 	$(LINTER) run --build-tags soak
+	dead=$$($(DEADCODE) -test -tags soak -filter '^github.com/numinous-sandbox/numinous/(internal|cmd|bench|e2e)' ./...) && printf '%s' "$$dead" && [ -z "$$dead" ]
 	scripts/console.sh check
 	$(PYTHON_TOOLS)/bin/ruff check
 	$(PYTHON_TOOLS)/bin/ruff format --check
@@ -176,6 +178,9 @@ $(LINTER): | go
 
 $(ACTIONLINT): | go
 	GOBIN=$(CURDIR)/$(@D) go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
+
+$(DEADCODE): | go
+	GOBIN=$(CURDIR)/$(@D) go install golang.org/x/tools/cmd/deadcode@v0.52.0
 
 $(GOTESTSUM): | go
 	GOBIN=$(CURDIR)/$(@D) go install gotest.tools/gotestsum@v1.13.0
