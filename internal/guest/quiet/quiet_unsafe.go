@@ -48,8 +48,10 @@ func (f *File) Read(b []byte) (n int, err error) {
 	switch f.count(n); {
 	case err != nil:
 		return 0, err
-	case errno != 0:
+	case errno == unix.EINTR:
 		return f.file.Read(b)
+	case errno != 0: // a socket tells of a reset only once
+		return 0, os.NewSyscallError("read", errno)
 	case n == 0:
 		return 0, io.EOF
 	}
