@@ -154,7 +154,7 @@ func (k *keeper) wanted(kind roundKind, now time.Time) (policy.Reason, bool) {
 	switch {
 	case kind == lastRound:
 		return r, k.schedule.Owes(now)
-	case k.heldTool != "" && k.schedule.BeforeTool(now):
+	case k.heldTool != "" && k.schedule.BeforeTool(now) && !k.tracker.HasStrangers(): // else the next round judges it again
 		if !demanded {
 			r = policy.Reason{Kind: policy.PreExec, Command: toolPrefix + k.heldTool}
 		}

@@ -154,6 +154,9 @@ func (t *Tracker) Strangers() []int {
 	return pids
 }
 
+// HasStrangers reports whether Strangers would return any.
+func (t *Tracker) HasStrangers() bool { return t.asked < len(t.strangers) }
+
 // Identify says what a stranger runs.
 func (t *Tracker) Identify(pid int, argv []string) {
 	if p := t.live[pid]; p != nil && p.record.Started.IsZero() {
