@@ -22,6 +22,9 @@ const (
 // otherPages are the rest of the console's menu.
 var otherPages = strings.Fields("runs batches gpus templates roms volumes usage limits reservations keys webhooks shares")
 
+// loaded holds on a page that exists, once all its requests have succeeded.
+var loaded = browser.Find("h1", "") + " && !" + browser.Find("h1", "Not found") + ` && !document.querySelector(".skeleton, .notice.bad")`
+
 func pageRows() (rows []row) {
 	for _, page := range otherPages {
 		rows = append(rows, row{title: "Load /" + page, ours: page, stock: page, target: atMost(1000, ms)})
@@ -111,7 +114,7 @@ func timeConsole(ctx context.Context, ours *numinous, tab *browser.Tab, steps, n
 		{"machine", machine, browser.Find(".output", fmt.Sprintf("(%d)", steps))},
 	}
 	for _, page := range otherPages {
-		pages = append(pages, load{page, ours.server.URL + "/" + page, browser.Find("h1", "") + ` && !document.querySelector(".skeleton")`})
+		pages = append(pages, load{page, ours.server.URL + "/" + page, loaded})
 	}
 	loads := max(n/scrubsToLoad, 1)
 	for range loads {
