@@ -51,7 +51,7 @@ func writeFile(path string, opts wire.WriteOptions, body io.Reader) (err error) 
 	defer staged.Close()
 	before, err := staged.Seek(0, io.SeekEnd)
 	if err == nil {
-		err = copyThrough(make([]byte, 64<<10), staged, body)
+		err = copyThrough(make([]byte, wire.MaxChunk), staged, body)
 	}
 	if err == nil && !opts.More {
 		err = commit(staged, path, old, opts)

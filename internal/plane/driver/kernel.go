@@ -25,6 +25,8 @@ const (
 	loadedAfter = 5 * time.Minute
 	// linkBuffer holds a full TCP window, since a packet that does not fit is lost.
 	linkBuffer = 8 << 20
+	// streamBuffer holds several frames of a transfer, so that the server and the agent need not take turns.
+	streamBuffer = 1 << 20
 	// highFD makes a kernel start with a large descriptor table: growing one
 	// that threads share takes the host tens of milliseconds.
 	highFD = 1000
@@ -139,12 +141,8 @@ func (k *Kernel) connect(theirs *[ipc.EndFD]*os.File) (err error) {
 			return err
 		}
 	}
-	for _, end := range []*os.File{k.files[ipc.LinkFD], theirs[ipc.LinkFD]} {
-		// Root in a container may lack the right, and then has a slower link.
-		if unix.SetsockoptInt(int(end.Fd()), unix.SOL_SOCKET, unix.SO_SNDBUFFORCE, linkBuffer) != nil {
-			_ = unix.SetsockoptInt(int(end.Fd()), unix.SOL_SOCKET, unix.SO_SNDBUF, linkBuffer)
-		}
-	}
+	widen(k.files[ipc.LinkFD], linkBuffer)
+	widen(theirs[ipc.LinkFD], linkBuffer)
 	rejoin, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return os.NewSyscallError("socket", err)
@@ -251,4 +249,14 @@ func closeAll(files []*os.File) {
 	for _, f := range files {
 		f.Close()
 	}
+}
+
+// widen sets a socket's send buffer. Root in a container may lack the right, and is then slower.
+func widen(socket *os.File, size int) {
+	raw, _ := socket.SyscallConn() // fails only for a nil file
+	_ = raw.Control(func(fd uintptr) {
+		if unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_SNDBUFFORCE, size) != nil {
+			_ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_SNDBUF, size)
+		}
+	})
 }

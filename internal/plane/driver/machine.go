@@ -98,6 +98,8 @@ func (m *machine) Dial(ctx context.Context) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	widen(ours, streamBuffer)
+	widen(theirs, streamBuffer)
 	// The write waits if the agent has not accepted hundreds of streams before this.
 	sent := make(chan error, 1)
 	go func() {
