@@ -47,7 +47,7 @@ var groups = []group{
 	{"heavy", 8, onBoth(measureHeavy), heavyRows, againstStock},
 	{"microvm", 6, measureMicroVM, microVMRows, sides{"OURS", "QEMU"}},
 	{"bucket", 8, measureBucket, bucketRows, sides{"BUCKET", "LOCAL DISK"}},
-	{"files", 3, onBoth(measureFiles), filesRows, againstStock},
+	{"files", 5, onBoth(measureFiles), filesRows, againstStock},
 	{"network", 5, measureNetwork, networkRows, againstStock},
 	{"docker", 5, measureDocker, dockerRows, againstStock},
 	{"inside", 20, measureInside, insideRows, sides{"DIRECT", "BY COMMAND"}},
