@@ -114,6 +114,12 @@ func TestTunnel(t *testing.T) {
 	conn = b.dialPort(echoPort)
 	must(io.WriteString(conn, "!"))(t)
 	isReset(t, "a connection that the server reset", conn)
+
+	full := b.dialPort(echoPort)
+	echoes(t, full, "?")
+	writing.Go(func() { _, _ = io.Copy(full, rand.Reader) })
+	isReset(t, "a connection that the server reset during a write", full)
+	full.Close()
 }
 
 func TestAConnectionStaysWithItsMachine(t *testing.T) {

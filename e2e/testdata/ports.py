@@ -58,12 +58,15 @@ class Web(BaseHTTPRequestHandler):
 
 
 class Echo(socketserver.BaseRequestHandler):
-    """Echoes, and says bye at the end of its input. It resets on a lone !."""
+    """Echoes, and says bye at the end of its input. It resets on a lone !, and soon after a lone ?."""
 
     def handle(self) -> None:
         try:
             while data := self.request.recv(1 << 16):
-                if data == b"!":
+                if data == b"?":
+                    self.request.sendall(data)
+                    time.sleep(0.5)  # while the client fills the connection
+                if data in (b"!", b"?"):
                     linger = struct.pack("ii", 1, 0)
                     self.request.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
                     self.request.close()

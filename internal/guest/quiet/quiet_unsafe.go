@@ -59,12 +59,15 @@ func (f *File) Read(b []byte) (n int, err error) {
 }
 
 func (f *File) Write(b []byte) (n int, err error) {
+	var errno syscall.Errno
 	if len(b) > 0 {
-		// Whatever this does not write meets its error, or waits, below.
-		_ = f.raw.Control(func(fd uintptr) { n, _ = transfer(unix.SYS_WRITE, fd, b) })
-		if f.count(n); n == len(b) {
-			return n, nil
-		}
+		_ = f.raw.Control(func(fd uintptr) { n, errno = transfer(unix.SYS_WRITE, fd, b) }) // if it is closed, the write below says so
+	}
+	switch f.count(n); {
+	case errno != 0 && errno != unix.EAGAIN && errno != unix.EINTR:
+		return 0, os.NewSyscallError("write", errno)
+	case n == len(b):
+		return n, nil
 	}
 	rest, err := f.file.Write(b[n:])
 	return n + rest, err
