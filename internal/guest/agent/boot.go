@@ -54,9 +54,16 @@ func (l *Listener) Accept() (io.ReadWriteCloser, error) {
 	if l.socket {
 		return l.acceptSocket()
 	}
-	var fd [4]byte
-	if _, err := io.ReadFull(l.file, fd[:]); err != nil {
-		return nil, err
+	for {
+		var fd [4]byte
+		_, err := io.ReadFull(l.file, fd[:])
+		switch {
+		case err == nil:
+			return quiet.NewFile(uintptr(binary.NativeEndian.Uint32(fd[:])), "stream")
+		case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENOMEM), errors.Is(err, syscall.ENOSPC):
+			// The kernel has dropped that stream for want of room, which need not end the sandbox.
+		default:
+			return nil, err
+		}
 	}
-	return quiet.NewFile(uintptr(binary.NativeEndian.Uint32(fd[:])), "stream")
 }
