@@ -25,8 +25,9 @@ const (
 	loadedAfter = 5 * time.Minute
 	// linkBuffer holds a full TCP window, since a packet that does not fit is lost.
 	linkBuffer = 8 << 20
-	// streamBuffer holds several frames of a transfer, so that the server and the agent need not take turns.
-	streamBuffer = 1 << 20
+	// streamBuffer holds several frames of a transfer, so that the server and the agent need not take
+	// turns. Linux doubles it.
+	streamBuffer = 512 << 10
 	// highFD makes a kernel start with a large descriptor table: growing one
 	// that threads share takes the host tens of milliseconds.
 	highFD = 1000
