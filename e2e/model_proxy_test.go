@@ -75,6 +75,7 @@ func TestAnOutageSuspendsUntilItEnds(t *testing.T) {
 		{provider.PlanLimit, ask(messagesURL + "?beta=true")},
 		{provider.PaymentRequired, askStream(chatURL)},
 		{provider.Overloaded, ask(messagesURL)},
+		{provider.CreditBalance, `printf '{` + question + `%200000s}' | ` + curlModel + messagesURL + " -d @-"},
 	}
 	accounts, boxes, execs := make([]*provider.Account, len(cases)), make([]box, len(cases)), make([]*api.Exec, len(cases))
 	for i, c := range cases {

@@ -229,6 +229,13 @@ func (s *Sandbox) orphan(f *flight) {
 	}()
 }
 
+func (s *Sandbox) hasOrphans() bool {
+	for range s.orphans.Range {
+		return true
+	}
+	return false
+}
+
 // claim returns the orphan that is making a call, if there is one. If that still waits, then
 // a user has resumed the sandbox, and it tries again at once.
 func (s *Sandbox) claim(c *Call) *flight {

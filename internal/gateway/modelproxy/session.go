@@ -156,12 +156,20 @@ func (s *session) readRequestBody(req *http.Request, c *Call, t *tab) bool {
 func (s *session) serveCall(req *http.Request, c *Call) bool {
 	t := s.newTab()
 	defer t.settle()
-	if !s.readRequestBody(req, c, t) {
+	c.Header.Del("Accept-Encoding") // the answer is to be read
+	var first func(context.Context) *answer
+	if ahead := s.startAhead(c, req.ContentLength, t); ahead != nil {
+		defer ahead.abandon()
+		got, err := ahead.fill(req.Body)
+		if s.admitted.Sent(got); err != nil {
+			return false
+		}
+		first = ahead.finish
+	} else if !s.readRequestBody(req, c, t) {
 		return false
 	}
 	started := time.Now()
-	c.Header.Del("Accept-Encoding") // the answer is to be read
-	a := s.ask(c, nil)
+	a := s.ask(c, first)
 	if a == nil {
 		return false
 	}
