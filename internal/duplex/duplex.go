@@ -34,9 +34,9 @@ type leaver interface {
 // Join copies each stream to the other until both have ended, and closes them.
 func Join(a, b Conn) {
 	var back sync.WaitGroup
-	left, right := newSide(a), newSide(b)
-	back.Go(func() { pass(left, right) })
-	pass(right, left)
+	a, b = keepingResets(a), keepingResets(b)
+	back.Go(func() { pass(a, b) })
+	pass(b, a)
 	back.Wait()
 	// Each direction that ended cleanly has said so.
 	a.Abort()
@@ -45,7 +45,7 @@ func Join(a, b Conn) {
 
 // pass copies one direction. If dst takes no more, what it has sent may still be
 // on its way back, so the other direction is left to finish.
-func pass(dst, src *side) {
+func pass(dst, src Conn) {
 	buf := make([]byte, minBuffer)
 	for {
 		n, err := src.Read(buf)
@@ -59,7 +59,7 @@ func pass(dst, src *side) {
 		}
 		if errors.Is(err, io.EOF) {
 			_ = dst.CloseWrite() // if dst is broken, its reader finds out
-			if src, ok := src.Conn.(leaver); ok {
+			if src, ok := src.(leaver); ok {
 				go func() { // or a silent dst would keep the join for ever
 					src.AwaitGone()
 					dst.Abort()

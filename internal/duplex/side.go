@@ -19,7 +19,13 @@ type side struct {
 	reset   atomic.Bool
 }
 
-func newSide(c Conn) *side { return &side{Conn: c, writing: make(chan struct{}, 1)} }
+// keepingResets leaves alone a Conn whose end is a message, and so is never false.
+func keepingResets(c Conn) Conn {
+	if _, ok := c.(leaver); ok {
+		return c
+	}
+	return &side{Conn: c, writing: make(chan struct{}, 1)}
+}
 
 func (s *side) Write(b []byte) (int, error) {
 	s.writing <- struct{}{}
