@@ -1,6 +1,8 @@
 package modelproxy
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"sync/atomic"
@@ -11,7 +13,7 @@ import (
 const (
 	// minHeadStart is the size from which a call takes several reads to arrive.
 	minHeadStart = 32 << 10
-	// withheld is more than the blanks that may follow a call's JSON.
+	// withheld is more than the trailer of a compressed body.
 	withheld = 256
 )
 
@@ -38,19 +40,28 @@ func (s *Sandbox) startAhead(c *Call, size int64, t *tab) *headStart {
 	c.Body = make([]byte, size)
 	h := &headStart{body: c.Body, grew: make(chan struct{}, 1), answered: make(chan *answer, 1)}
 	h.ctx, h.cancel = context.WithCancel(s.ctx)
-	go func() { h.answered <- s.send(h.ctx, c, h, size) }()
+	go func() {
+		a := s.send(h.ctx, c, h, size)
+		a.judge(h.ctx) // at once, since a provider that refuses early may then hang up
+		h.answered <- a
+	}()
 	return h
 }
 
-// fill reads the body from the guest, and returns as much as came.
-func (h *headStart) fill(r io.Reader) ([]byte, error) {
-	for filled := 0; ; {
+// fill reads the body from the guest, unless the context ends first.
+func (h *headStart) fill(ctx context.Context, r io.Reader) error {
+	for filled := 0; filled < len(h.body); {
 		n, err := io.ReadAtLeast(r, h.body[filled:], 1)
-		if filled += n; err != nil || filled == len(h.body) {
-			return h.body[:filled], err
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return err
 		}
-		h.allow(min(filled, len(h.body)-withheld))
+		// JSON is whole without the blanks that follow it.
+		if text := len(bytes.TrimRight(h.body[filled:filled+n], " \t\r\n")); text > 0 {
+			h.allow(max(filled+text-withheld, 0))
+		}
+		filled += n
 	}
+	return nil
 }
 
 func (h *headStart) allow(size int) {
@@ -83,9 +94,7 @@ func (h *headStart) finish(ctx context.Context) *answer {
 	defer h.cancel()
 	defer context.AfterFunc(ctx, h.cancel)()
 	h.allow(len(h.body))
-	a := <-h.answered
-	a.judge(ctx)
-	return a
+	return <-h.answered
 }
 
 // abandon cuts the request short, unless a flight has it.

@@ -2,6 +2,7 @@ package modelproxy
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -13,8 +14,9 @@ import (
 )
 
 func TestAProviderGetsACallsEndOnlyFromAFlight(t *testing.T) {
-	call := make([]byte, 3*minHeadStart)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(call)
+	const size = 2 * minHeadStart
+	call := bytes.Repeat([]byte(" "), size+minHeadStart)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(call[:size])
 	for _, flies := range []bool{true, false} {
 		t.Run(fmt.Sprint("flies ", flies), func(t *testing.T) {
 			begun, heard := make(chan struct{}), make(chan []byte, 1)
@@ -29,7 +31,7 @@ func TestAProviderGetsACallsEndOnlyFromAFlight(t *testing.T) {
 			c := callWith(http.Header{})
 			ahead := s.startAhead(c, int64(len(call)), s.newTab())
 			defer ahead.abandon()
-			if _, err := ahead.fill(iotest.OneByteReader(bytes.NewReader(call))); err != nil || !bytes.Equal(c.Body, call) {
+			if err := ahead.fill(t.Context(), iotest.OneByteReader(bytes.NewReader(call))); err != nil || !bytes.Equal(c.Body, call) {
 				t.Fatalf("the call was not kept for another attempt: %v", err)
 			}
 			select {
@@ -40,7 +42,7 @@ func TestAProviderGetsACallsEndOnlyFromAFlight(t *testing.T) {
 
 			if !flies {
 				ahead.abandon()
-				if got := <-heard; len(got) > len(call)-withheld || ahead.finish(t.Context()) != nil {
+				if got := <-heard; len(got) >= size || ahead.finish(t.Context()) != nil {
 					t.Errorf("an abandoned call went on, with %d of %d bytes sent", len(got), len(call))
 				}
 				return
@@ -51,5 +53,20 @@ func TestAProviderGetsACallsEndOnlyFromAFlight(t *testing.T) {
 				t.Errorf("the call or its answer was changed: %s", text)
 			}
 		})
+	}
+}
+
+func TestNothingIsSentAheadOnceThePolicyHasCutIn(t *testing.T) {
+	s := behind(t, func(_ http.ResponseWriter, r *http.Request) {
+		if n, _ := io.Copy(io.Discard, r.Body); n > 0 {
+			t.Errorf("the provider got %d bytes", n)
+		}
+	})
+	cut, cancel := context.WithCancel(t.Context())
+	cancel()
+	ahead := s.startAhead(callWith(http.Header{}), minHeadStart, s.newTab())
+	defer ahead.abandon()
+	if ahead.fill(cut, bytes.NewReader(make([]byte, minHeadStart))) == nil {
+		t.Error("the call was taken")
 	}
 }

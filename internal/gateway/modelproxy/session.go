@@ -160,8 +160,7 @@ func (s *session) serveCall(req *http.Request, c *Call) bool {
 	var first func(context.Context) *answer
 	if ahead := s.startAhead(c, req.ContentLength, t); ahead != nil {
 		defer ahead.abandon()
-		got, err := ahead.fill(req.Body)
-		if s.admitted.Sent(got); err != nil {
+		if ahead.fill(s.admitted.Context(), counted{req.Body, s.admitted.Sent}) != nil {
 			return false
 		}
 		first = ahead.finish
